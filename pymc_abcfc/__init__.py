@@ -1,0 +1,7 @@
+"""Approximate Bayesian computation and forecasting for PyMC models."""
+
+from pymc_abcfc.distributions import *  # noqa: F403
+from pymc_abcfc.forecasting import *  # noqa: F403
+from pymc_abcfc.inference import *  # noqa: F403
+from pymc_abcfc.processes import *  # noqa: F403
+from pymc_abcfc.summaries import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""Every use of PyMC's internals, and every difference between its versions."""

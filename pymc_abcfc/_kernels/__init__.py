@@ -1,0 +1,1 @@
+"""Compiles PyTensor graphs to SIMD loops. Knows nothing of ABC."""

@@ -1,0 +1,32 @@
+"""Threads for work that releases the GIL."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from joblib import cpu_count
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def count_cores(cores: int | None) -> int:
+    """The number of workers to use: by default, every core that this process may run on."""
+    if cores is None:
+        return cpu_count()
+    if cores < 1:
+        raise ValueError(f"`cores` is {cores}. Give 1 or more, or None for all cores.")
+    return cores
+
+
+def thread_map(
+    function: Callable[[Task], Result], tasks: Iterable[Task], cores: int | None
+) -> list[Result]:
+    """Apply `function` to each task on `cores` threads, and return the results in order."""
+    tasks = list(tasks)
+    workers = min(count_cores(cores), len(tasks))
+    if workers <= 1:
+        return [function(task) for task in tasks]
+    # A pool that outlived the call would hang in a process that PyMC forks for its chains.
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, tasks))

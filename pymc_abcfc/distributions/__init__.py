@@ -1,0 +1,3 @@
+"""PyMC distributions that can be simulated but need have no density."""
+
+__all__: list[str] = []

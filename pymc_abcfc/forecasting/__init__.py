@@ -1,0 +1,3 @@
+"""Predictive distributions and their scores."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Samplers, and corrections to their draws."""
+
+__all__: list[str] = []
