@@ -1,0 +1,135 @@
+"""A recursion over time, compiled to run for many lanes at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pytensor.graph.basic import Variable
+
+from pymc_abcfc._kernels.kernel import Kernel
+from pymc_abcfc._kernels.lanes import LANES, Array, Cell, Value, lane_numbers, loop
+from pymc_abcfc._kernels.layout import Layout
+from pymc_abcfc._kernels.lowering import Scope
+from pymc_abcfc._kernels.maths import at_most
+from pymc_abcfc._kernels.streams import STATE_SIZE, open_streams, seed_streams
+
+
+@dataclass(frozen=True)
+class Carry:
+    """A placeholder that starts at `first`, and becomes `next` after each step."""
+
+    variable: Variable
+    first: Variable
+    next: Variable
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """`outputs` have shape (lanes, steps, ...) and `results` (lanes, ...). All are doubles."""
+
+    outputs: list[np.ndarray]
+    results: list[np.ndarray]
+
+
+class Scan:
+    """Compile a loop over steps. Every placeholder must have a fixed shape.
+
+    Parameters
+    ----------
+    parameters
+        Placeholders that are fixed within a lane.
+    sequences
+        Placeholders that change at each step and are shared by all lanes. A carry's `first` sees
+        their values at the first step.
+    paths
+        Placeholders that change at each step and differ between lanes.
+    carries
+        What one step hands to the next. Random variables are drawn anew at each step.
+    outputs
+        Graphs recorded at each step, before the carries advance.
+    results
+        Graphs of the parameters and carries, recorded after the last step. With no steps, a scan
+        simply evaluates these for each lane.
+    """
+
+    def __init__(
+        self,
+        *,
+        parameters: Sequence[Variable] = (),
+        sequences: Sequence[Variable] = (),
+        paths: Sequence[Variable] = (),
+        carries: Sequence[Carry] = (),
+        outputs: Sequence[Variable] = (),
+        results: Sequence[Variable] = (),
+    ) -> None:
+        self._fixed, self._shared, self._own = Layout(parameters), Layout(sequences), Layout(paths)
+        self._outputs, self._results = Layout(outputs), Layout(results)
+        carried = [carry.variable for carry in carries]
+        state, updates = Layout(carried), [carry.next for carry in carries]
+
+        def body(
+            lanes: Value,
+            steps: Value,
+            seeds: Array,
+            fixed: Array,
+            shared: Array,
+            own: Array,
+            each_step: Array,
+            at_end: Array,
+        ) -> None:
+            with open_streams(seeds) as streams, loop(lanes, LANES) as start:
+                # Spare lanes at the end repeat the last one, and their results replace its own.
+                lane = at_most(lane_numbers() + start, lanes - 1)
+                row = lane * self._fixed.size
+                scope = Scope(self._fixed.bind(parameters, lambda i: (fixed + i)[row]), streams)
+                scope.hoist([*updates, *outputs])
+                opening = scope.child(self._shared.bind(sequences, lambda i: shared[i]))
+                cells = [Cell(x) for x in opening.entries(carry.first for carry in carries)]
+
+                with loop(steps) as t:
+                    now, row = shared + t * self._shared.size, lane * steps * self._own.size
+                    step = scope.child(
+                        state.bind(carried, lambda i: cells[i].value)
+                        | self._shared.bind(sequences, lambda i: now[i])
+                        | self._own.bind(paths, lambda i: (own + (t * self._own.size + i))[row])
+                    )
+                    row = lane * steps * self._outputs.size
+                    for i, entry in enumerate(step.entries(outputs)):
+                        (each_step + (t * self._outputs.size + i))[row] = entry
+                    for cell, entry in zip(cells, step.entries(updates), strict=True):
+                        cell.value = entry
+
+                closing = scope.child(state.bind(carried, lambda i: cells[i].value))
+                for i, entry in enumerate(closing.entries(results)):
+                    (at_end + i)[lane * self._results.size] = entry
+
+        arrays = dict.fromkeys(("fixed", "shared", "own", "each_step", "at_end"), np.float64)
+        self._kernel = Kernel(body, {"lanes": int, "steps": int, "seeds": np.int32, **arrays})
+
+    def __call__(
+        self,
+        lanes: int,
+        steps: int = 0,
+        *,
+        parameters: Sequence[np.ndarray] = (),
+        sequences: Sequence[np.ndarray] = (),
+        paths: Sequence[np.ndarray] = (),
+        rng: np.random.Generator | None = None,
+    ) -> Scanned:
+        """Run on this thread, without the GIL. A graph with random variables needs `rng`.
+
+        The inputs broadcast to (lanes, ...), (steps, ...) and (lanes, steps, ...).
+        """
+        each_step = np.empty((lanes, steps, self._outputs.size))
+        at_end = np.empty((lanes, self._results.size))
+        self._kernel(
+            lanes=lanes,
+            steps=steps,
+            seeds=np.ones(STATE_SIZE, np.int32) if rng is None else seed_streams(rng),
+            fixed=self._fixed.pack(parameters, lanes),
+            shared=self._shared.pack(sequences, max(steps, 1)),
+            own=self._own.pack(paths, lanes, steps),
+            each_step=each_step,
+            at_end=at_end,
+        )
+        return Scanned(self._outputs.unpack(each_step), self._results.unpack(at_end))
