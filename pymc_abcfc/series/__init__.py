@@ -1,7 +1,13 @@
 """The one place where users' pandas, xarray and NumPy input becomes a checked series."""
 
 from pymc_abcfc.series.dates import following_index, has_dates, time_coordinate
-from pymc_abcfc.series.reading import Series, read_continuation, read_covariate, read_series
+from pymc_abcfc.series.reading import (
+    Series,
+    read_continuation,
+    read_covariate,
+    read_series,
+    rows_before,
+)
 
 __all__ = [
     "Series",
@@ -10,5 +16,6 @@ __all__ = [
     "read_continuation",
     "read_covariate",
     "read_series",
+    "rows_before",
     "time_coordinate",
 ]

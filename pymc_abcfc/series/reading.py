@@ -162,3 +162,18 @@ def read_covariate(data: Any, *, name: str, index: pd.Index) -> np.ndarray:
     values = as_floats(table, name=name)
     refuse_first(np.isnan(values), table, name, "but a covariate can have no gaps. Fill it in.")
     return values[:, 0] if values.shape[1] == 1 else values
+
+
+def rows_before(series: Series, later: Any, *, name: str, otherwise: int | None = None) -> Series:
+    """The rows of `series` before `later`; if labels can't tell, the first `otherwise` rows."""
+    index = as_table(later, name=name).index
+    if has_dates(series.index) and has_dates(index):
+        index = in_calendar_of(series.index, index, name=name)
+    elif has_dates(series.index) or has_dates(index) or index[0] == 0:
+        return series[:otherwise]
+    if index[0] <= series.index[0]:
+        raise ValueError(
+            f"{name} starts at {index[0]}, and nothing is known before {series.index[0]}. "
+            "Give data that start before the hold-out."
+        )
+    return series[: series.index.searchsorted(index[0])]
