@@ -123,7 +123,7 @@ def _copy_arch(model: Any, values: np.ndarray, rng: np.random.Generator, name: s
             f"{name} has regressors or a mean that can't be carried past its data. Pass its "
             "`.forecast(start=..., method='simulation')` instead."
         )
-    return (arch.ARX if isinstance(model, arch.ARX) else arch.HARX)(
+    return arch.HARX(
         values,
         lags=model.lags,
         constant=model.constant,
