@@ -202,8 +202,8 @@ OPERATIONS: dict[str, Callable[..., Number]] = {
     "Minimum": minimum,
     "ScalarMaximum": maximum,
     "ScalarMinimum": minimum,
-    **{name: _on_doubles(function) for name, function in _ON_DOUBLES.items()},
 }
+OPERATIONS |= {name: _on_doubles(function) for name, function in _ON_DOUBLES.items()}
 
 # On integers these work bit by bit, so they apply to truth values only.
 LOGIC: dict[str, Callable[..., Number]] = {

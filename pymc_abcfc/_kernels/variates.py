@@ -186,6 +186,17 @@ def negative_binomial(streams: Streams, n: Value, p: Value) -> Value:
     return poisson(streams, gamma(streams, n, (1 - p) / p))
 
 
+def noncentral_chi_squared(streams: Streams, freedom: Value, offset: Value) -> Value:
+    """A shifted normal's square plus a central part; with little freedom, a Poisson mixture."""
+    few = freedom <= 1
+    shape = Cell(0.5 * (freedom - 1))
+    with when(few):
+        mixed = 0.5 * freedom + poisson(streams, where(few, 0.5 * offset, 0))
+        shape.value = where(few, mixed, shape.value)
+    shifted = streams.normal() + sqrt(offset)
+    return gamma(streams, shape.value, 2) + where(few, 0, shifted * shifted)
+
+
 # By the name of the random variable's class, since PyMC subclasses some to reorder arguments.
 VARIATES: dict[str, Callable[..., Value]] = {
     "NormalRV": normal,
@@ -203,4 +214,5 @@ VARIATES: dict[str, Callable[..., Value]] = {
     "BinomialRV": binomial,
     "PoissonRV": poisson,
     "NegBinomialRV": negative_binomial,
+    "NoncentralChiSquaredRV": noncentral_chi_squared,
 }

@@ -7,6 +7,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.mode import Mode
+from scipy.special import log_ndtr
 
 from pymc_abcfc._kernels import machine_code
 from pymc_abcfc._kernels.kernel import SlowPathWarning
@@ -37,7 +38,6 @@ GRAPHS = {
         pm.logp(pm.Categorical.dist(pt.special.softmax(v)), i),
         pm.logp(pm.NormalMixture.dist([a, 1 - a], v[:2], 1), a),
         pm.logp(pm.MvNormal.dist(v, covariance), m[0]),
-        pm.logcdf(pm.Normal.dist(a, 0.1), v),
         pm.logcdf(pm.Poisson.dist(a), i),
     ],
 }
@@ -57,6 +57,12 @@ def assert_matches_pytensor(outputs):
 @pytest.mark.parametrize("name", GRAPHS)
 def test_compiled(name):
     assert_matches_pytensor(GRAPHS[name]())
+
+
+def test_normal_log_cdf_far_into_the_tails():
+    x = np.linspace(-40, 8, 97)
+    scan = Scan(parameters=[a], results=[pm.logcdf(pm.Normal.dist(), a)])
+    np.testing.assert_allclose(scan(97, parameters=[x]).results[0], log_ndtr(x), rtol=1e-11)
 
 
 def test_an_operation_without_compiled_form_is_named_and_right():
@@ -88,12 +94,12 @@ def test_disk_cache_is_private_reused_and_rebuilt_when_damaged(tmp_path, monkeyp
     monkeypatch.setenv("PYMC_ABCFC_CACHE", str(tmp_path / "cache"))
     compiled, original = [], machine_code._compile
     monkeypatch.setattr(machine_code, "_compile", lambda *x: compiled.append(1) or original(*x))
-    monkeypatch.setattr(machine_code, "_engine", lambda source: engines[-1])
+    # Without the cache in memory, each call is like the first in a new process.
+    engines, load = [], machine_code._engine.__wrapped__
+    monkeypatch.setattr(machine_code, "_engine", lambda x: engines.append(load(x)) or engines[-1])
     scan = Scan(parameters=[a], results=[a + 12.5])
-    engines = []
 
     def run_as_a_new_process():
-        engines.append(LOAD(scan._kernel._source))
         assert scan(1, parameters=[1.0]).results[0] == 13.5
         return len(compiled)
 
@@ -104,6 +110,3 @@ def test_disk_cache_is_private_reused_and_rebuilt_when_damaged(tmp_path, monkeyp
     assert [run_as_a_new_process(), run_as_a_new_process()] == [2, 2]
     monkeypatch.setenv("PYMC_ABCFC_CACHE", str(entry / "cannot be made"))
     assert run_as_a_new_process() == 3
-
-
-LOAD = machine_code._engine.__wrapped__
