@@ -5,5 +5,5 @@ from pymc_abcfc.filtering import particle_filter  # noqa: F401
 from pymc_abcfc.forecasting import *  # noqa: F403
 from pymc_abcfc.inference import *  # noqa: F403
 from pymc_abcfc.processes import *  # noqa: F403
-from pymc_abcfc.summaries import *  # noqa: F403
 from pymc_abcfc.stable import Stable  # noqa: F401
+from pymc_abcfc.summaries import *  # noqa: F403

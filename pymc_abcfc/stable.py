@@ -85,7 +85,9 @@ class Stable(pm.Continuous):
     rv_op = StableRV()
 
     @classmethod
-    def dist(cls, alpha: Any, beta: Any = 0.0, mu: Any = 0.0, sigma: Any = 1.0, **kwargs: Any) -> Any:
+    def dist(
+        cls, alpha: Any, beta: Any = 0.0, mu: Any = 0.0, sigma: Any = 1.0, **kwargs: Any
+    ) -> Any:
         arguments = [pt.as_tensor(x).astype("float64") for x in (alpha, beta, mu, sigma)]
         return super().dist(arguments, **kwargs)
 

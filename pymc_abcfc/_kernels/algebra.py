@@ -7,6 +7,7 @@ meet arithmetic.
 import math
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 from pymc_abcfc._kernels import maths
 from pymc_abcfc._kernels.lanes import BOOL, Number, Value, constant, intrinsic, where
@@ -135,7 +136,7 @@ def _modulo(a: Value, b: Value) -> Value:
     return a - b * maths.floor(a / b)
 
 
-_ON_DOUBLES: dict[str, Callable[..., Number]] = {
+_ON_DOUBLES: dict[str, Any] = {
     "Abs": abs,
     "Sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
     "Floor": maths.floor,

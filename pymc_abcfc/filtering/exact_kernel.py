@@ -37,7 +37,7 @@ def exact_kernel(equations: Equations, *, report: bool) -> Scan:
 
 @cache
 def entering_state(equations: Equations, *, begins: bool) -> Scan:
-    """The state at a run's first step, from the parameters, the covariates and the last particle."""
+    """A run's first state, from the parameters, the covariates and the last particle."""
     before = [] if begins else [*equations.state.values(), *equations.values.values()]
     return Scan(
         parameters=[*equations.parameters.values(), *equations.covariates.values(), *before],

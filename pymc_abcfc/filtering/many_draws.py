@@ -12,7 +12,7 @@ from pymc_abcfc._kernels.pool import count_cores, thread_map
 from pymc_abcfc._kernels.streams import seed_streams
 from pymc_abcfc.filtering.exact_kernel import entering_state, exact_kernel
 from pymc_abcfc.filtering.particle_kernel import particle_kernel, particle_layout
-from pymc_abcfc.filtering.weighting import kernel_bandwidths, weighting
+from pymc_abcfc.filtering.weighting import kernel_settings, weighting
 from pymc_abcfc.processes.equations import Equations
 from pymc_abcfc.processes.simulation import covariate_sequences
 
@@ -47,7 +47,7 @@ class Cloud:
     log_weights: np.ndarray
     log_totals: np.ndarray
     seeds: np.ndarray
-    bandwidths: np.ndarray
+    kernel: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ class FilterRun:
     kept: Particles
     smoothed: Particles | None
     end: Cloud
+    particles: int
     is_exact: bool
 
 
@@ -104,7 +105,11 @@ def run_filter(
     """
     if particles < 1:
         raise ValueError(f"`particles` is {particles}. Give 1 or more.")
-    count, size, steps = -(-particles // LANES) * LANES, particle_layout(equations).size, len(values)
+    count, size, steps = (
+        -(-particles // LANES) * LANES,
+        particle_layout(equations).size,
+        len(values),
+    )
     begins = not isinstance(start, Cloud)
     if not isinstance(start, Cloud):
         needs_kernel = equations.log_densities is None
@@ -113,7 +118,7 @@ def run_filter(
             np.zeros((draws, 1)),
             np.zeros(draws),
             seed_streams(np.random.default_rng(start), draws),
-            kernel_bandwidths(values, count) if needs_kernel else np.empty(0),
+            kernel_settings(values, count) if needs_kernel else np.empty(0),
         )
     is_exact = (
         equations.has_exact_likelihood
@@ -128,7 +133,10 @@ def run_filter(
     )
     job = _Job(
         equations,
-        [np.broadcast_to(parameters[k], (draws, *x.type.shape)) for k, x in equations.parameters.items()],
+        [
+            np.broadcast_to(parameters[k], (draws, *x.type.shape))
+            for k, x in equations.parameters.items()
+        ],
         np.ascontiguousarray(values, dtype=float),
         {name: covariates[name] for name in equations.covariates},
         *(start, begins, count, report_from, keep, means, smooth, cores),
@@ -159,9 +167,9 @@ def _run_particles(job: _Job) -> FilterRun:
         equations, gaps=bool(np.isnan(job.values).any()), means=job.means, smooth=job.smooth
     )
     state, rows = Layout(equations.state.values()), size + job.smooth
-    fixed = Layout([*equations.parameters.values(), *weighting(equations).bandwidths.values()])
+    fixed = Layout([*equations.parameters.values(), *weighting(equations).settings.values()])
     own = {
-        "fixed": fixed.pack([*job.parameters, *start.bandwidths], draws),
+        "fixed": fixed.pack([*job.parameters, *start.kernel], draws),
         "seeds": start.seeds.copy(),
         "particles": np.zeros((draws, rows, count)),
         "log_weights": np.broadcast_to(start.log_weights, (draws, count)).copy(),
@@ -206,6 +214,7 @@ def _run_particles(job: _Job) -> FilterRun:
             particles=own["particles"][:, :size],
             **{name: own[name] for name in ("log_weights", "log_totals", "seeds")},
         ),
+        particles=count,
         is_exact=False,
     )
 
@@ -232,7 +241,9 @@ def _run_exactly(job: _Job) -> FilterRun:
         def run(first: int) -> None:
             rows = slice(first, min(first + block, draws))
             lanes = rows.stop - first
-            done = scan(lanes, len(values), parameters=[x[rows] for x in inputs], sequences=sequences)
+            done = scan(
+                lanes, len(values), parameters=[x[rows] for x in inputs], sequences=sequences
+            )
             total[rows] += done.results[0]
             last[rows] = layout.pack([*done.results[1:], *values[-1]], lanes)
             if report:
@@ -255,5 +266,6 @@ def _run_exactly(job: _Job) -> FilterRun:
         kept=Particles.unpack(equations, kept),
         smoothed=Particles.unpack(equations, path) if job.smooth else None,
         end=replace(job.start, particles=last[..., None]),
+        particles=job.count,
         is_exact=True,
     )

@@ -1,6 +1,5 @@
 """The filter at one value of the parameters, with labelled results."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,17 +68,24 @@ def particle_filter(
     seed = seed_sequence(random_seed)
     parameters = draw_parameters(process, 1, seed)
 
-    def run(rows: slice, **options: Any) -> FilterRun:
-        part = {name: x[rows] for name, x in covariates.items()}
+    def run(rows: slice, particles: int, draws: int = 1, smooth: bool = False) -> FilterRun:
         return run_filter(
-            *(equations, parameters, series.values[rows], part),
-            **{"start": seed.spawn(1)[0], "cores": cores, "means": True, "draws": 1} | options,
+            equations,
+            parameters,
+            series.values[rows],
+            {name: x[rows] for name, x in covariates.items()},
+            draws=draws,
+            particles=particles,
+            start=seed.spawn(1)[0],
+            means=not smooth,
+            smooth=smooth,
+            cores=cores,
         )
 
-    count, on_data = particles or _FEWEST_PARTICLES, partial(run, slice(lead, None))
+    count = _FEWEST_PARTICLES if particles is None else particles
     replicates = replicates or (_REPLICATES if particles is None else 1)
     while True:
-        found = on_data(draws=replicates, particles=count if particles is None else particles)
+        found = run(slice(lead, None), count, replicates)
         noise = _noise(found)
         if particles is not None or not noise > _NOISE_WANTED or count == _MOST_PARTICLES:
             break
@@ -91,7 +97,7 @@ def particle_filter(
             "parameters are in their valid range."
         )
 
-    pieces = [run(slice(lead), particles=count), found] if lead else [found]
+    pieces = [run(slice(lead), count), found] if lead else [found]
     variables = {
         "log_likelihood": np.concatenate([x.log_likelihood[0] for x in pieces]),
         "ess": np.concatenate([x.ess[0] for x in pieces]),
@@ -101,16 +107,21 @@ def particle_filter(
     result = xr.Dataset(
         {name: (("time", *_axes(name, x.ndim - 1)), x) for name, x in variables.items()},
         coords={"time": time_coordinate(series.index)},
-        attrs={"particles": -(-count // 16) * 16, "log_likelihood_sd": noise},
+        attrs={"particles": found.particles, "log_likelihood_sd": noise},
     )
-    if found.end.bandwidths.size:
-        result.attrs["bandwidth"] = found.end.bandwidths
+    if found.end.kernel.size:
+        result.attrs["bandwidth"] = found.end.kernel[:, 2]
     if paths:
-        options = {"draws": paths, "particles": count, "smooth": True, "means": False}
-        runs = [run(rows, **options) for rows in (slice(lead), slice(lead, None))[not lead :]]
+        runs = [
+            run(rows, count, paths, smooth=True)
+            for rows in (slice(lead), slice(lead, None))[not lead :]
+        ]
         for name, x in equations.state.items():
             path = np.concatenate([r.smoothed.state[name] for r in runs if r.smoothed], axis=1)
-            result[f"{name}_smoothed"] = ("path", "time", *_axes(name, x.ndim)), path.astype(x.dtype)
+            result[f"{name}_smoothed"] = (
+                ("path", "time", *_axes(name, x.ndim)),
+                path.astype(x.dtype),
+            )
     return result
 
 

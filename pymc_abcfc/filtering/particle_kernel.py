@@ -116,7 +116,7 @@ def particle_kernel(equations: Equations, *, gaps: bool, means: bool, smooth: bo
     """
     rule, particle = weighting(equations), particle_layout(equations)
     entries = [*equations.state.values(), *equations.values.values()]
-    parameters = [*equations.parameters.values(), *rule.bandwidths.values()]
+    parameters = [*equations.parameters.values(), *rule.settings.values()]
     fixed_layout, covariate_layout = Layout(parameters), Layout(equations.covariates.values())
     series, rows = len(equations.values), particle.size + smooth
     averaged = (particle.size - series) * means
@@ -145,7 +145,9 @@ def particle_kernel(equations: Equations, *, gaps: bool, means: bool, smooth: bo
             with loop(steps) as t:
                 observed = [arrays["values"][t * series + k] for k in range(series)]
                 row = arrays["covariates"] + t * covariate_layout.size
-                now = settled.child(covariate_layout.bind(equations.covariates.values(), row.__getitem__))
+                now = settled.child(
+                    covariate_layout.bind(equations.covariates.values(), row.__getitem__)
+                )
                 now.hoist(graphs)
 
                 def step(read: Callable, first: bool, gap: bool) -> tuple:

@@ -19,24 +19,25 @@ from pymc_abcfc.processes.equations import Equations, Graphs, fresh
 _LEAK = 1e-4
 
 
-def kernel_bandwidths(values: np.ndarray, particles: int) -> np.ndarray:
-    """Silverman's rule for each series, narrowed since the scale moves with the state."""
-    spreads = []
+def kernel_settings(values: np.ndarray, particles: int) -> np.ndarray:
+    """For each series, its median, its spread and a bandwidth after Silverman's rule."""
+    settings = []
     for column in values.T:
         seen = column[~np.isnan(column)]
-        low, high = np.quantile(seen, [0.25, 0.75]) if seen.size else (0, 0)
-        spreads.append((high - low) / 1.349 or (seen.size and seen.std()) or 1.0)
-    return 0.7 * np.array(spreads) * particles**-0.2
+        low, median, high = np.quantile(seen, [0.25, 0.5, 0.75]) if seen.size else (-1, 0, 1)
+        spread = (high - low) / 1.349 or seen.std() or 1.0
+        settings.append((median, spread, 0.7 * spread * particles**-0.2))
+    return np.array(settings)
 
 
-def _log_kernel(gap: Variable, bandwidth: Variable, is_count: bool) -> Variable:
-    """A logistic kernel, whose tails keep an outlier's weight finite. Counts must match."""
-    if is_count:
-        off = math.log(_LEAK / 2) - abs(gap) * math.log(2)
-        return pt.switch(pt.eq(gap, 0), math.log1p(-_LEAK), off)
-    scale = bandwidth * math.sqrt(3) / math.pi
-    size = abs(gap) * (1 / scale)
-    return -size - 2 * pt.log1p(pt.exp(-size)) - pt.log(scale)
+def _log_kernel(value: Variable, drawn: Variable, settings: Variable) -> Variable:
+    """A Student-t kernel that widens in the tails, where draws are sparse. Counts must match."""
+    if value.dtype == "int64":
+        off = math.log(_LEAK / 2) - abs(value - drawn) * math.log(2)
+        return pt.switch(pt.eq(value, drawn), math.log1p(-_LEAK), off)
+    median, spread, bandwidth = settings[0], settings[1], settings[2]
+    width = bandwidth * pt.sqrt(1 + ((value - median) / spread) ** 2 / 4)
+    return pt.log(2 / math.pi / width) - 2 * pt.log1p(((value - drawn) / width) ** 2)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Weighting:
     equations: Equations
     terms: Graphs
     drawn: Graphs
-    bandwidths: Graphs
+    settings: Graphs
 
     def step(
         self, scope: Scope, observed: list[Value], *, first: bool, gaps: bool, fixed: Scope
@@ -59,7 +60,9 @@ class Weighting:
         data = dict(zip(equations.values, observed, strict=True))
         moved = equations.initial if first else equations.transition
         if not first and not gaps and (proposal := equations.proposal):
-            scope = scope.child({x: from_entries([data[k]]) for k, x in equations.next_values.items()})
+            scope = scope.child(
+                {x: from_entries([data[k]]) for k, x in equations.next_values.items()}
+            )
             moved, (weight,) = proposal.state, scope.entries([proposal.log_ratio])
         now = fixed.child({x: scope[moved[name]] for name, x in equations.state.items()})
 
@@ -81,9 +84,7 @@ class Weighting:
 def weighting(equations: Equations) -> Weighting:
     if equations.log_densities is not None:
         return Weighting(equations, equations.log_densities, {}, {})
-    drawn, bandwidths = fresh(equations.values), {name: pt.dscalar() for name in equations.values}
-    terms = {
-        name: _log_kernel(value - drawn[name], bandwidths[name], is_count)
-        for (name, value), is_count in zip(equations.values.items(), equations.counts, strict=True)
-    }
-    return Weighting(equations, terms, drawn, bandwidths)
+    drawn = fresh(equations.values)
+    settings = {name: pt.tensor(dtype="float64", shape=(3,)) for name in equations.values}
+    terms = {k: _log_kernel(x, drawn[k], settings[k]) for k, x in equations.values.items()}
+    return Weighting(equations, terms, drawn, settings)

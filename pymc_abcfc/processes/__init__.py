@@ -11,7 +11,19 @@ from pymc_abcfc.processes.square_root_volatility import SquareRootVolatility
 from pymc_abcfc.processes.stochastic_volatility import StochasticVolatility
 
 __all__ = [
-    "ARMA", "EGARCH", "GARCH", "INAR", "MA", "Covariate", "JumpStochasticVolatility",
-    "NegativeBinomialCounts", "Parameter", "Process", "RealizedGARCH", "SquareRootVolatility",
-    "StochasticVolatility", "euler", "simulate",
+    "ARMA",
+    "EGARCH",
+    "GARCH",
+    "INAR",
+    "MA",
+    "Covariate",
+    "JumpStochasticVolatility",
+    "NegativeBinomialCounts",
+    "Parameter",
+    "Process",
+    "RealizedGARCH",
+    "SquareRootVolatility",
+    "StochasticVolatility",
+    "euler",
+    "simulate",
 ]

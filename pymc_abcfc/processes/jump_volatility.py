@@ -72,7 +72,10 @@ class JumpStochasticVolatility(Process):
         jump = pm.Bernoulli.dist(pt.sigmoid(log_odds))
         gain = jump * self.sigma_z**2 / total
         spread = self.sigma_z * pt.sqrt(pt.switch(jump, variance / total, 1))
-        return drawn | {"jump": jump, "size": pm.Normal.dist(self.mu + gain * (r - self.mu), spread)}
+        return drawn | {
+            "jump": jump,
+            "size": pm.Normal.dist(self.mu + gain * (r - self.mu), spread),
+        }
 
 
 def _volatility(state: State) -> Any:

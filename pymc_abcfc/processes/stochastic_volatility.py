@@ -50,7 +50,9 @@ class StochasticVolatility(Process):
 
     def initial(self) -> State:
         if self.shock_alpha is not None:
-            return {"h": stationary(self.mu, self.rho, self.sigma, self.shock_alpha, self.shock_skew)}
+            return {
+                "h": stationary(self.mu, self.rho, self.sigma, self.shock_alpha, self.shock_skew)
+            }
         return {"h": pm.Normal.dist(self.mu, self.sigma / pt.sqrt(1 - self.rho**2))}
 
     def transition(self, state: State, previous: Any) -> State:

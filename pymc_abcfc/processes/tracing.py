@@ -57,7 +57,9 @@ def _trace(process: Any, parameters: Graphs, covariates: Graphs) -> Equations:
         raise ValueError(f"{name}.log_density must give one term for each of {list(values)}.")
     measures = _series(process.measures(dict(state)), f"{name}.measures")
     if measures and ("" in values or "" in measures or measures.keys() & values.keys()):
-        raise ValueError(f"{name}'s `observation` and `measures` must be dicts with no key in both.")
+        raise ValueError(
+            f"{name}'s `observation` and `measures` must be dicts with no key in both."
+        )
     cheaper = process.simulation_form()
 
     equations = Equations(
