@@ -183,10 +183,14 @@ def _on_doubles(function: Callable[..., Number]) -> Callable[..., Number]:
     return lambda *numbers: function(*map(constant, numbers))
 
 
+def _of_many(combine: Callable[..., Number]) -> Callable[..., Number]:
+    return lambda *terms: reduce(combine, terms)
+
+
 # By the name of the scalar operation's class.
-OPERATIONS: dict[str, Callable[..., Number]] = {
-    "Add": lambda *terms: reduce(add, terms),
-    "Mul": lambda *terms: reduce(multiply, terms),
+OPERATIONS: dict[str, Any] = {
+    "Add": _of_many(add),
+    "Mul": _of_many(multiply),
     "Sub": subtract,
     "Neg": negative,
     "TrueDiv": divide,
