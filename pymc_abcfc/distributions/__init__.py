@@ -1,3 +1,5 @@
-"""PyMC distributions that can be simulated but need have no density."""
+"""Distributions that are defined by simulation."""
 
-__all__: list[str] = []
+from pymc_abcfc.distributions.simulator import Simulator
+
+__all__ = ["Simulator"]

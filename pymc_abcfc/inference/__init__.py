@@ -1,3 +1,7 @@
-"""Samplers, and corrections to their draws."""
+"""Samplers for models with simulators, and what corrects or compares their results."""
 
-__all__: list[str] = []
+from pymc_abcfc.inference.rejection import sample_rejection_abc
+from pymc_abcfc.inference.smc import sample_smc_abc
+from pymc_abcfc.inference.table import SimulationTable, simulate_table
+
+__all__ = ["SimulationTable", "sample_rejection_abc", "sample_smc_abc", "simulate_table"]

@@ -1,0 +1,87 @@
+"""Whether a lower tolerance would still change the posterior.
+
+At tolerance zero the accepted summaries are all equal. So whatever share of the parameters'
+variance they still explain, among the accepted particles, is due to the tolerance.
+"""
+
+import numpy as np
+
+from pymc_abcfc._bridge.parameters import ParameterSpace
+from pymc_abcfc.inference.mixtures import Clusters, log_sum_exp
+from pymc_abcfc.inference.particles import effective_size, join, truncate
+from pymc_abcfc.inference.stages import Population
+
+NEGLIGIBLE = 0.1
+"""This share of the variance makes a standard deviation 5% too large."""
+_MOST_REGRESSORS = 30
+
+
+def tolerance_effect(
+    space: ParameterSpace, population: Population, clusters: Clusters | None
+) -> float:
+    """The share of the posterior variance that the tolerance causes, for the worst parameter."""
+    if clusters is None:
+        return 1.0
+    particles = join(population.chains)
+    weights = np.concatenate(
+        [w / w.sum() for w in map(truncate, map(population.target.weights, population.chains))]
+    )
+    position = space.rounded(particles.position)
+    regressors = np.column_stack([particles.distance, _leading(particles.summaries, weights)])
+    effects = [_explained(position, regressors, weights)]
+
+    # Across modes or along a curve, the dependence is linear only within each cluster.
+    terms = clusters.log_terms(particles.position)
+    labels = terms.argmax(axis=0)
+    if len(terms) > 1:
+        members = [labels == label for label in np.unique(labels)]
+        local = [_explained(position[m], regressors[m], weights[m]) for m in members]
+        effects.append(np.average(local, weights=[weights[m].sum() for m in members]))
+
+    # Where summaries are even functions of a parameter, only its spread follows the distance.
+    spread = np.column_stack([np.abs(_standardise(position, weights)), log_sum_exp(terms)])
+    correlations = (
+        (weights * _standardise(particles.distance[:, None], weights)[:, 0])
+        @ _standardise(spread, weights)
+        / weights.sum()
+    )
+    noise = (1 + 2 * np.log(spread.shape[1])) / effective_size(weights)
+    effects.append(6 * ((correlations**2).max() - noise))
+    return float(np.clip(max(effects), 0, 1))
+
+
+def _explained(position: np.ndarray, regressors: np.ndarray, weights: np.ndarray) -> float:
+    """Adjusted R², of the worst parameter or on average over uncorrelated directions."""
+    size = effective_size(weights)
+    root = np.sqrt(weights / weights.sum())[:, None]
+    basis = _orthonormal(root * _standardise(regressors, weights))
+    if size < 3 * basis.shape[1] + 3:
+        return 0.0
+    responses = root * _standardise(position, weights)
+    marginal = ((basis.T @ responses) ** 2).sum(axis=0).max()
+    directions = _orthonormal(responses)
+    joint = ((basis.T @ directions) ** 2).sum() / max(directions.shape[1], 1)
+    chance = basis.shape[1] / size
+    return (max(marginal, joint) - chance) / (1 - chance)
+
+
+def _leading(summaries: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The summaries, or as many principal components as the sample can bear."""
+    count = int(np.clip(effective_size(weights) / 10, 1, _MOST_REGRESSORS))
+    if summaries.shape[1] <= count:
+        return summaries
+    scaled = _standardise(summaries, weights)
+    sketch = np.random.default_rng(0).normal(size=(summaries.shape[1], count))
+    return scaled @ np.linalg.qr(scaled.T @ (scaled @ sketch))[0]
+
+
+def _standardise(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    mean = np.average(columns, axis=0, weights=weights)
+    sd = np.sqrt(np.average((columns - mean) ** 2, axis=0, weights=weights))
+    return (columns - mean) / np.where(sd > 1e-13 * np.abs(mean), sd, np.inf)
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    variances, directions = np.linalg.eigh(columns.T @ columns)
+    kept = variances > 1e-10
+    return columns @ (directions[:, kept] / np.sqrt(variances[kept]))

@@ -1,0 +1,112 @@
+"""Where the next parameter values come from: the prior, or a mixture fitted to the last sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pymc_abcfc._bridge.parameters import ParameterSpace
+from pymc_abcfc.inference.mixtures import Clusters, StudentMixture, fit_clusters, log_sum_exp
+from pymc_abcfc.inference.particles import effective_size, resample, roulette, truncate
+
+_SHARES = {"clusters": 0.87, "whole": 0.10, "prior": 0.03}
+_PRIOR_DRAWS = 200
+_MOST_POINTS = 1500
+
+
+class PriorProposal:
+    def draw(
+        self, space: ParameterSpace, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """At most `count` positions, and ln(prior / proposal) at each."""
+        position = space.draw(count, rng)
+        return position, np.zeros(len(position))
+
+
+@dataclass(frozen=True)
+class FittedProposal:
+    """Heavy-tailed clusters, with wider components that guard against a missed tail or mode."""
+
+    clusters: Clusters
+    mixture: StudentMixture
+    log_floor: float
+    """Values with a smaller ratio are mostly skipped, so that absurd ones are never simulated."""
+    entropy: float
+    """Of the sample that it was fitted to, up to a constant."""
+
+    def draw(
+        self, space: ParameterSpace, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        position = self.mixture.draw(count, rng)
+        log_ratio = space.log_prior(position) - self.mixture.log_density(position)
+        rows, correction = roulette(log_ratio, self.log_floor, rng)
+        return position[rows], log_ratio[rows] + correction
+
+
+Proposal = PriorProposal | FittedProposal
+
+
+def prior_outline(space: ParameterSpace) -> tuple[np.ndarray, np.ndarray]:
+    """A centre and variances that cover the prior."""
+    draws = np.vstack([space.example, space.draw(_PRIOR_DRAWS, np.random.default_rng(0))])
+    low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
+    return centre, np.where(high > low, (high - low) / 2, 1) ** 2
+
+
+def fit_proposal(
+    space: ParameterSpace,
+    outline: tuple[np.ndarray, np.ndarray],
+    position: np.ndarray,
+    weights: np.ndarray,
+    log_kernel: np.ndarray,
+    rng: np.random.Generator,
+) -> FittedProposal | None:
+    """A proposal for the weighted sample, or None if that is too small to show a shape.
+
+    `log_kernel` is the part of each log weight that does not depend on the proposal.
+    """
+    rows = np.flatnonzero(weights)
+    weights = truncate(weights[rows])
+    if effective_size(weights) < space.size + 4:
+        return None
+    if len(rows) > (most := max(_MOST_POINTS, 2 * space.size**2)):
+        picks, weights = np.unique(resample(weights, most, rng), return_counts=True)
+        rows = rows[picks]
+    position, weights = position[rows], weights / weights.sum()
+
+    # An exact likelihood is best served by the posterior itself, and a noisy one by the geometric
+    # mean of posterior and prior. The weights' second moment under each tells which this is.
+    clusters = fit_clusters(position, weights, rng)
+    log_prior = space.log_prior(position)
+    close, wide = (_mixture(clusters, outline, share) for share in (0.1, 0.5))
+    at_close, at_wide = close.log_density(position), wide.log_density(position)
+    log_terms = np.log(weights) + log_kernel[rows] + log_prior
+    close_wins = log_sum_exp(log_terms - at_close) < log_sum_exp(log_terms - at_wide) - 0.2
+    mixture, log_density = (close, at_close) if close_wins else (wide, at_wide)
+
+    low_ratio = np.quantile(log_prior - log_density, 0.02, weights=weights, method="inverted_cdf")
+    return FittedProposal(clusters, mixture, float(low_ratio) - 2, float(-weights @ at_close))
+
+
+def _mixture(
+    clusters: Clusters, outline: tuple[np.ndarray, np.ndarray], share: float
+) -> StudentMixture:
+    """The clusters, with their precisions moved this `share` of the way to the prior's."""
+    centre, variances = outline
+    # In the prior's units, a direction that the data leave alone has variance 1, and keeps it.
+    roots = np.linalg.cholesky(clusters.covariances)
+    squared = roots.transpose(0, 2, 1) @ (roots / variances[:, None])
+    relative, directions = np.linalg.eigh(squared)
+    widened = roots @ directions / np.sqrt(1 - share + share * relative.clip(0, 1))[:, None]
+    scales = widened @ widened.transpose(0, 2, 1)
+
+    mean = clusters.shares @ clusters.means
+    offsets = clusters.means - mean
+    whole = np.tensordot(clusters.shares, scales + offsets[:, :, None] * offsets[:, None], 1)
+    return StudentMixture(
+        shares=np.append(
+            _SHARES["clusters"] * clusters.shares, [_SHARES["whole"], _SHARES["prior"]]
+        ),
+        means=np.vstack([clusters.means, mean, centre]),
+        scales=np.concatenate([scales, [1.5 * whole, np.diag(variances)]]),
+        degrees=np.append(np.full(len(scales), 8.0 + 3 * len(centre)), [3.0, 3.0]),
+    )
