@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_abcfc.series.dates import check_follows, following_index, has_dates, in_calendar_of
-from pymc_abcfc.series.tables import as_floats, as_table, refuse_first
+from pymc_abcfc.series.tables import as_floats, as_table, refuse_first, sort_rows
 
 # So many equal values in a row, not all the same, are a copy and no coincidence.
 _SHORTEST_COPY = 30
@@ -24,6 +24,8 @@ class Series:
     """None for one unnamed series."""
     index: pd.Index
     """Dates, periods or rising integers."""
+    order: np.ndarray | None = None
+    """The input's rows in time order, if they came in another."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -63,7 +65,7 @@ def read_series(
     allow_constant
         Whether a series may lack variation, as a short hold-out may.
     """
-    table = as_table(data.to_pandas() if isinstance(data, Series) else data, name=name, index=index)
+    table, order = sort_rows(data.to_pandas() if isinstance(data, Series) else data, name, index)
     table = _select(table, columns, name)
     values = as_floats(table, name=name)
     known = ~np.isnan(values)
@@ -84,7 +86,7 @@ def read_series(
                     f"{where} is constant, so it says nothing of how the series moves. "
                     "Give data with at least two different values."
                 )
-    return Series(values, columns, table.index)
+    return Series(values, columns, table.index, order)
 
 
 def _select(table: pd.DataFrame, columns: tuple[str, ...] | None, name: str) -> pd.DataFrame:
@@ -131,10 +133,13 @@ def _refuse_copy(past: Series, later: Series, name: str) -> None:
         )
 
 
-def read_covariate(data: Any, *, name: str, index: pd.Index) -> np.ndarray:
+def read_covariate(
+    data: Any, *, name: str, index: pd.Index, order: np.ndarray | None = None
+) -> np.ndarray:
     """A covariate's values at the steps of `index`, of shape (steps,) or (steps, columns).
 
-    They are matched by date where both have dates, and by position otherwise.
+    They are matched by date where both have dates, and by position otherwise. Rows without dates
+    are then sorted as the series' were, by its `order`.
     """
     table = as_table(data, name=name)
     if has_dates(index) and has_dates(table.index):
@@ -159,6 +164,8 @@ def read_covariate(data: Any, *, name: str, index: pd.Index) -> np.ndarray:
             f"{name} has {len(table)} rows, but {len(index)} steps need one each. "
             "Give one row a step, or give both the series and the covariate dates."
         )
+    elif order is not None:
+        table = table.iloc[order]
     values = as_floats(table, name=name)
     refuse_first(np.isnan(values), table, name, "but a covariate can have no gaps. Fill it in.")
     return values[:, 0] if values.shape[1] == 1 else values

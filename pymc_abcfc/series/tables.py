@@ -13,8 +13,15 @@ from pytensor.graph.basic import Variable
 from pymc_abcfc.series.dates import has_dates, parse_dates, read_index
 
 
-def as_table(data: Any, *, name: str, index: pd.Index | None = None) -> pd.DataFrame:
+def as_table(data: Any, *, name: str) -> pd.DataFrame:
     """`data` with one row a step, in time order. Its values are still unchecked."""
+    return sort_rows(data, name, None)[0]
+
+
+def sort_rows(
+    data: Any, name: str, index: pd.Index | None
+) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """The table in time order, and the input's rows in that order if it was in another."""
     table = _as_frame(data, name)
     if table.empty:
         raise ValueError(f"{name} is empty. Give at least one value.")
@@ -28,7 +35,7 @@ def as_table(data: Any, *, name: str, index: pd.Index | None = None) -> pd.DataF
             )
         table = table.set_axis(index)
     labels, order = read_index(table.index, name=name)
-    return table.iloc[order].set_axis(labels)
+    return table.iloc[order].set_axis(labels), order if (np.diff(order) < 0).any() else None
 
 
 def _as_frame(data: Any, name: str) -> pd.DataFrame:

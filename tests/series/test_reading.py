@@ -155,6 +155,13 @@ def test_a_continuation_must_follow_the_past():
     assert read_continuation(long[100:], read(long[:100]), name="f").index.equals(long.index[100:])
 
 
+def test_an_undated_covariate_is_sorted_with_its_series():
+    series = read(DATED[::-1])
+    covariate = read_covariate(VALUES[::-1], name="x", index=series.index, order=series.order)
+    np.testing.assert_array_equal(covariate, VALUES)
+    assert read(DATED).order is None
+
+
 def test_covariates_align_by_date_or_by_position():
     def covariate(data, index=DATES[1:4]):
         return read_covariate(data, name="`x`", index=index)
