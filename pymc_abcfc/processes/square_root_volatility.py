@@ -15,6 +15,10 @@ class NoncentralChiSquaredRV(RandomVariable):
     dtype = "floatX"
 
 
+class _NoncentralChiSquared(pm.Continuous):
+    rv_op = NoncentralChiSquaredRV()
+
+
 class SquareRootVolatility(Process):
     """dV = κ(θ − V)dt + σ√V dW, seen at unit intervals through yₜ = mean + √Vₜ εₜ.
 
@@ -39,7 +43,7 @@ class SquareRootVolatility(Process):
         scale = -pt.expm1(-self.kappa) * self.sigma**2 / (4 * self.kappa)
         freedom = 4 * self.kappa * self.theta / self.sigma**2
         offset = state["variance"] * (pt.exp(-self.kappa) / scale)
-        return {"variance": scale * NoncentralChiSquaredRV()(freedom, offset)}
+        return {"variance": scale * _NoncentralChiSquared.dist([freedom, offset])}
 
     def observation(self, state: State) -> Any:
         return pm.Normal.dist(self.mean, pt.sqrt(state["variance"]))

@@ -175,13 +175,10 @@ class FusedSimulator:
     covariates: list[np.ndarray]
     needs_paths: bool
 
-    def __call__(self, parameters: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    def __call__(self, draws: int, parameters: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """(draws, names), for one array (draws, ...) a parameter. A failed draw gives NaN."""
-        return np.concatenate(list(self._blocks(parameters, rng)))
-
-    def _blocks(self, parameters: Sequence[np.ndarray], rng: np.random.Generator) -> Iterator:
         values, (_, constants, sequences) = self.summaries.data.values, self.summaries._folding
-        draws = len(parameters[0])
+        parts = []
         block = max(_PATH_BLOCK // values.size // LANES, 1) * LANES if self.needs_paths else draws
         for first in range(0, max(draws, 1), max(block, 1)):
             run = self.scan(
@@ -191,7 +188,8 @@ class FusedSimulator:
                 sequences=[*self.covariates, *sequences],
                 rng=rng,
             )
-            yield self.summaries._finish(run.results, run.outputs)
+            parts.append(self.summaries._finish(run.results, run.outputs))
+        return np.concatenate(parts)
 
 
 def bind_summaries(sum_stat: SumStat, data: Series | np.ndarray) -> BoundSummaries:

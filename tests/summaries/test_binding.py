@@ -32,7 +32,7 @@ def test_fused_summaries_are_those_of_the_simulated_paths(gaps):
     summaries = [pma.Autocovariances(2), pma.AuxiliaryScore("garch")]
     fused = bind_summaries([*summaries, lambda y: y], observed).fuse(process.equations, {})
     parameters = [np.full(20, x.data) for x in process.parameters.values()]
-    results = fused(parameters, np.random.default_rng(0))
+    results = fused(20, parameters, np.random.default_rng(0))
     unfused = bind_summaries(summaries, np.delete(observed, gaps, axis=0))
     np.testing.assert_allclose(results[:, :6], unfused.of_paths(results[:, 6:, None]), rtol=1e-6)
 
