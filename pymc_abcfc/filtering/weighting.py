@@ -20,13 +20,13 @@ _LEAK = 1e-4
 
 
 def kernel_settings(values: np.ndarray, particles: int) -> np.ndarray:
-    """For each series, its median, its spread and half the bandwidth of Silverman's rule."""
+    """For each series, its median, its spread and a bandwidth after Silverman's rule."""
     settings = []
     for column in values.T:
         seen = column[~np.isnan(column)]
         low, median, high = np.quantile(seen, [0.25, 0.5, 0.75]) if seen.size else (-1, 0, 1)
         spread = (high - low) / 1.349 or seen.std() or 1.0
-        settings.append((median, spread, 0.5 * spread * particles**-0.2))
+        settings.append((median, spread, 0.7 * spread * particles**-0.2))
     return np.array(settings)
 
 

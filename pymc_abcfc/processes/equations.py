@@ -7,8 +7,7 @@ from typing import TypeAlias
 
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import graph_replace
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
 
 from pymc_abcfc._bridge.densities import derive_log_densities
 from pymc_abcfc._kernels.fingerprint import fingerprint
@@ -19,10 +18,14 @@ Graphs: TypeAlias = dict[str, Variable]
 
 def substitute(graphs: Graphs, replacements: Mapping[Variable, Variable]) -> Graphs:
     """Replace variables in all the graphs at once, so that a shock they share stays one shock."""
-    if not graphs or not replacements:
-        return graphs
-    replaced = graph_replace(list(graphs.values()), dict(replacements), strict=False)
-    return dict(zip(graphs, replaced, strict=True))
+    # Before PyTensor 3, `graph_replace` fails when one replaced variable is built on another.
+    new = dict(replacements)
+    for node in toposort(graphs.values(), blockers=replacements.keys()):
+        if any(x in new for x in node.inputs):
+            copy = node.clone_with_new_inputs([new.get(x, x) for x in node.inputs], strict=False)
+            for old, output in zip(node.outputs, copy.outputs, strict=True):
+                new.setdefault(old, output)
+    return {name: new.get(graph, graph) for name, graph in graphs.items()}
 
 
 def pair(placeholders: Graphs, values: Graphs) -> dict[Variable, Variable]:

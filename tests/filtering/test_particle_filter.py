@@ -127,9 +127,10 @@ def test_a_kernel_stands_in_for_a_missing_density():
     log_pdf = stats.levy_stable.logpdf(sizes, 1.6, 0)
     scaled = np.log(np.abs(y[:, None])) - H / 2
     terms, laws = volatility_grid(np.exp(np.interp(scaled, np.log(sizes), log_pdf) - H / 2))
-    found = pma.particle_filter(process, y, 65_536, random_seed=0)
-    assert abs(found["log_likelihood"].mean() - terms.mean()) < 0.01
-    assert np.abs(found["h"] - laws @ H).mean() < 0.03
+    # Few draws land near an outlier, so one run is noisy there. The mean of 12 shows the bias.
+    found = run(process, y, draws=12, particles=65_536, means=True)
+    assert abs(found.log_likelihood.mean() - terms.mean()) < 0.01
+    assert np.abs(found.means["h"].mean(axis=0) - laws @ H).mean() < 0.03
 
 
 def test_regime_switching_against_the_forward_algorithm():
