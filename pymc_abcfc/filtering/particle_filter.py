@@ -64,7 +64,8 @@ def particle_filter(
     if taken := {"log_likelihood", "ess", "time"} & set(equations.state):
         raise ValueError(f"The filter's results use the name {taken.pop()!r}. Rename that state.")
     series = read_observed(equations, observed, name="observed")
-    covariates, lead = covariate_values(process, series.index), first_observed(series.values)
+    covariates = covariate_values(equations, process.covariates, series.index)
+    lead = first_observed(series.values)
     seed = seed_sequence(random_seed)
     parameters = draw_parameters(process, 1, seed)
 

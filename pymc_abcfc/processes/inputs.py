@@ -1,5 +1,6 @@
 """The numbers behind a process's fields and data."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,15 @@ def draw_parameters(
     }
 
 
-def covariate_values(process: Process, index: pd.Index) -> dict[str, np.ndarray]:
+def covariate_values(
+    equations: Equations, given: Mapping[str, Any], index: pd.Index
+) -> dict[str, np.ndarray]:
     """Each covariate's values at the steps in `index`."""
     return {
         name: read_covariate(series, name=name, index=index).reshape(
-            len(index), *process.equations.covariates[name].type.shape
+            len(index), *equations.covariates[name].type.shape
         )
-        for name, series in process.covariates.items()
+        for name, series in given.items()
     }
 
 

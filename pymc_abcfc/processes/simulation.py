@@ -129,7 +129,7 @@ def simulate(
     paths = simulate_paths(
         process.equations,
         list(draw_parameters(process, draws, prior_seed).values()),
-        covariate_values(process, pd.RangeIndex(steps)),
+        covariate_values(process.equations, process.covariates, pd.RangeIndex(steps)),
         (draws, steps),
         path_seed,
         cores,

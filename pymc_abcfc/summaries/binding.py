@@ -1,7 +1,7 @@
 """A user's `sum_stat`, joined to the observed data and applied to simulations."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -175,7 +175,9 @@ class FusedSimulator:
     covariates: list[np.ndarray]
     needs_paths: bool
 
-    def __call__(self, draws: int, parameters: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    def __call__(
+        self, draws: int, parameters: Sequence[np.ndarray], rng: np.random.Generator
+    ) -> np.ndarray:
         """(draws, names), for one array (draws, ...) a parameter. A failed draw gives NaN."""
         values, (_, constants, sequences) = self.summaries.data.values, self.summaries._folding
         parts = []

@@ -72,7 +72,9 @@ def one(process, steps):
 def run(process, values, draws=200, particles=1024, **options):
     parameters, values = draw_parameters(process, 1, SEED), np.reshape(values, (len(values), -1))
     options.setdefault("start", SEED)
-    return run_filter(process.equations, parameters, values, {}, draws=draws, particles=particles, **options)
+    return run_filter(
+        process.equations, parameters, values, {}, draws=draws, particles=particles, **options
+    )
 
 
 def assert_unbiased(process, values, exact, **options):
@@ -118,7 +120,9 @@ def test_volatility_against_a_grid():
     np.testing.assert_allclose(found["h"], laws @ H, atol=0.05)
 
     reported = pma.particle_filter(process, y, 1024, replicates=200, random_seed=0)
-    assert reported.attrs["log_likelihood_sd"] == pytest.approx(run(process, y).total.std(), rel=0.25)
+    assert reported.attrs["log_likelihood_sd"] == pytest.approx(
+        run(process, y).total.std(), rel=0.25
+    )
 
 
 def test_a_kernel_stands_in_for_a_missing_density():
@@ -160,7 +164,9 @@ def test_the_jump_proposal_is_right_and_cuts_the_noise():
     data = one(process, 80)[["returns", "log_bv"]].to_numpy(copy=True)
     data[[20, 60], 0], data[40, 1] = (-9, 8), np.nan
     r, log_bv = data.T[..., None]
-    mixture = 0.998 * stats.norm.pdf(r, 0, np.exp(H / 2)) + 0.002 * stats.norm.pdf(r, -1, np.sqrt(np.exp(H) + 9))
+    mixture = 0.998 * stats.norm.pdf(r, 0, np.exp(H / 2)) + 0.002 * stats.norm.pdf(
+        r, -1, np.sqrt(np.exp(H) + 9)
+    )
     terms, _ = volatility_grid(mixture * np.nan_to_num(stats.norm.pdf(log_bv, H, 0.6), nan=1))
     assert_unbiased(process, data, terms.sum())
 
@@ -188,7 +194,9 @@ def test_garch_against_arch():
     np.testing.assert_allclose(ours["variance"], fixed.conditional_volatility**2)
 
 
-@pytest.mark.parametrize(("phi", "theta"), [([], [0.8, 0.6]), ([], [1.5, 2.0]), ([0.5, 0.3], [0.4])])
+@pytest.mark.parametrize(
+    ("phi", "theta"), [([], [0.8, 0.6]), ([], [1.5, 2.0]), ([0.5, 0.3], [0.4])]
+)
 def test_arma_against_statsmodels(phi, theta):
     process = pma.ARMA(phi, theta, 1.3) if phi else pma.MA(theta, 1.3)
     y = one(process, 300).to_numpy(copy=True)
@@ -198,7 +206,9 @@ def test_arma_against_statsmodels(phi, theta):
         model.ssm.tolerance = 0
         return model.loglike([*phi, *theta, 1.3**2])
 
-    assert pma.particle_filter(process, y)["log_likelihood"].sum() == pytest.approx(theirs(), abs=1e-6)
+    assert pma.particle_filter(process, y)["log_likelihood"].sum() == pytest.approx(
+        theirs(), abs=1e-6
+    )
     y[[100, 200, 201]] = np.nan
     assert_unbiased(process, y, theirs())
 
@@ -208,13 +218,17 @@ def test_inar_against_a_direct_sum():
     k = np.arange(200)[:, None]
     terms = stats.binom.logpmf(k, y[:-1], 0.6) + stats.poisson.logpmf(y[1:] - k, 30)
     expected = np.r_[stats.poisson.logpmf(y[0], 75), special.logsumexp(terms, axis=0)]
-    np.testing.assert_allclose(pma.particle_filter(pma.INAR(0.6, 30), y)["log_likelihood"], expected)
+    np.testing.assert_allclose(
+        pma.particle_filter(pma.INAR(0.6, 30), y)["log_likelihood"], expected
+    )
 
 
 def test_the_slow_path_gives_the_same_likelihood():
     class Detour(pma.StochasticVolatility):
         def observation(self, state):
-            return pm.Normal.dist(0, pt.exp(pt.arcsinh(pt.expm1(state["h"]) / 2 - pt.expm1(-state["h"]) / 2) / 2))
+            return pm.Normal.dist(
+                0, pt.exp(pt.arcsinh(pt.expm1(state["h"]) / 2 - pt.expm1(-state["h"]) / 2) / 2)
+            )
 
     y = one(plain := pma.StochasticVolatility(0, 0.9, 0.3), 30)
     with pytest.warns(SlowPathWarning, match="ArcSinh"):
@@ -231,7 +245,9 @@ def test_a_random_variable_left_in_the_density_is_refused():
         pma.particle_filter(Hidden(), [0.1, 0.5])
 
 
-@pytest.mark.parametrize("process", [pma.StochasticVolatility(0, 0.9, 0.3), pma.GARCH(0.1, 0.1, 0.8)])
+@pytest.mark.parametrize(
+    "process", [pma.StochasticVolatility(0, 0.9, 0.3), pma.GARCH(0.1, 0.1, 0.8)]
+)
 def test_awkward_data(process):
     y = one(process, 100).set_axis(pd.bdate_range("2020", periods=100))
     clean = pma.particle_filter(process, y[1:], random_seed=0)

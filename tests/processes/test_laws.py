@@ -51,13 +51,17 @@ def test_a_nonstationary_autoregression_is_refused():
         pma.simulate(pma.ARMA([0.7, 0.6]), 5)
 
 
-@pytest.mark.parametrize(("options", "factor"), [({}, 1), ({"nu": 9}, 9 / 7), ({"leverage": -0.6}, 1)])
+@pytest.mark.parametrize(
+    ("options", "factor"), [({}, 1), ({"nu": 9}, 9 / 7), ({"leverage": -0.6}, 1)]
+)
 def test_stochastic_volatility(options, factor):
     y = paths(pma.StochasticVolatility(-1, 0.8, 0.4, mean=0.5, **options)).values - 0.5
     variance = 0.16 / 0.36
     assert_mean(y**2, factor * np.exp(-1 + variance / 2))
     z = np.log(y**2) - np.log(y**2).mean()
-    assert_mean(np.sign(y[:, :-1]) * z[:, 1:], options.get("leverage", 0) * 0.4 * np.sqrt(2 / np.pi))
+    assert_mean(
+        np.sign(y[:, :-1]) * z[:, 1:], options.get("leverage", 0) * 0.4 * np.sqrt(2 / np.pi)
+    )
     assert_mean(z[:, 2:] * z[:, :-2], 0.8**2 * variance)
 
 
@@ -124,7 +128,9 @@ def test_jump_volatility_is_finite_throughout_its_prior_box():
     box = np.array([(-1.5, 0.5), (0.5, 1.5), (0.001, 1), (-1, 1), (0.5, 0.99), (0.001, 0.3), (1.5, 2),
                     (0.001, 0.3), (0.5, 0.99), (0.001, 0.2), (-1, 1), (0.5, 3)])  # fmt: skip
     rng = np.random.default_rng(0)
-    points = box[:, 0] + np.vstack([rng.random((2000, 12)), rng.integers(2, size=(2000, 12))]) * np.ptp(box, axis=1)
+    points = box[:, 0] + np.vstack(
+        [rng.random((2000, 12)), rng.integers(2, size=(2000, 12))]
+    ) * np.ptp(box, axis=1)
     points = points[points[:, 8] + points[:, 9] < 1]
     points[:, 7] *= 1 - points[:, 8] - points[:, 9]
     process = pma.JumpStochasticVolatility(*points[0])

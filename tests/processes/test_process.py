@@ -102,20 +102,25 @@ def test_euler_substeps_approach_the_exact_transition():
             return {"x": pt.ones(2)}
 
         def transition(self, state, previous):
-            return {"x": pma.euler(state["x"], lambda x: drift @ x, lambda x: loadings, substeps=50)}
+            return {
+                "x": pma.euler(state["x"], lambda x: drift @ x, lambda x: loadings, substeps=50)
+            }
 
         def observation(self, state):
             return {"a": state["x"][0], "b": state["x"][1]}
 
     x = pma.simulate(Linear(), 2, 200_000, random_seed=0).isel(time=1).to_dataarray().values
-    decay, settled = linalg.expm(drift), linalg.solve_continuous_lyapunov(drift, -loadings @ loadings.T)
+    decay, settled = (
+        linalg.expm(drift),
+        linalg.solve_continuous_lyapunov(drift, -loadings @ loadings.T),
+    )
     # Euler's bias at 50 steps is about 0.006, and the standard errors are 0.002.
     np.testing.assert_allclose(x.mean(axis=1), decay.sum(axis=1), atol=0.012)
     np.testing.assert_allclose(np.cov(x), settled - decay @ settled @ decay.T, atol=0.015)
 
 
 def test_hostile_names_stay_text():
-    name = "x\"); import os #\n%0 = "
+    name = 'x"); import os #\n%0 = '
 
     class Named(pma.Process):
         def initial(self):

@@ -1,0 +1,15 @@
+"""Copies of a model that lack one of its observed variables."""
+
+import pymc as pm
+from pymc.model.fgraph import clone_model
+from pytensor.tensor import TensorVariable
+
+
+def without_observed(model: pm.Model, name: str) -> tuple[pm.Model, TensorVariable]:
+    """A copy of the model without the variable, and that variable in terms of the copy's priors."""
+    copy = clone_model(model)
+    variable = copy.named_vars.pop(name)
+    copy.observed_RVs.remove(variable)
+    del copy.values_to_rvs[copy.rvs_to_values.pop(variable)], copy.rvs_to_transforms[variable]
+    copy.named_vars_to_dims.pop(name, None)
+    return copy, variable
