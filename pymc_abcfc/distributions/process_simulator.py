@@ -1,125 +1,38 @@
 """A process as the observed variable of a PyMC model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 
 from pymc_abcfc._bridge.graphs import evaluate
 from pymc_abcfc._bridge.models import without_observed
-from pymc_abcfc._bridge.seeds import seed_sequence
 from pymc_abcfc._kernels.lowering import random_variables
-from pymc_abcfc.distributions.base import Distance, SimulatorOp, SummarySimulator
+from pymc_abcfc.distributions.base import Distance
+from pymc_abcfc.distributions.process_op import (
+    ProcessOp,
+    column_counts,
+    dimension_labels,
+    read_table,
+)
 from pymc_abcfc.processes.equations import Equations
 from pymc_abcfc.processes.inputs import covariate_values, first_observed
 from pymc_abcfc.processes.process import Process
-from pymc_abcfc.processes.simulation import simulate_paths
-from pymc_abcfc.series import Series, has_dates, read_series, time_coordinate
-from pymc_abcfc.summaries import Autocovariances, AuxiliaryScore, Moments
-from pymc_abcfc.summaries.binding import FusedSimulator, bind_summaries
+from pymc_abcfc.series import Series, time_coordinate
+from pymc_abcfc.summaries.binding import bind_summaries
 
 
-@dataclass(frozen=True, eq=False)
-class ObservedProcess:
-    """A model's process, with its data as they are now.
+class _Distribution(pm.Distribution):
+    rv_type = ProcessOp
 
-    Attributes
-    ----------
-    parameters
-        Each parameter as an expression of the model's variables.
-    table
-        The series, followed by those of the process's measures that the data hold.
-    covariates
-        Each covariate's values at the steps of the table.
-    """
-
-    name: str
-    equations: Equations
-    parameters: dict[str, Variable]
-    table: Series
-    covariates: dict[str, np.ndarray]
-
-    @property
-    def series(self) -> Series:
-        """The series that are filtered and scored."""
-        values = self.table.values[:, : len(self.equations.values)]
-        return Series(values, self.equations.series, self.table.index)
-
-
-class _ProcessSummaries(SummarySimulator):
-    def __init__(self, simulator: FusedSimulator, parameters: int) -> None:
-        self._simulator, self._parameters = simulator, parameters
-        self.observed, self.names = simulator.summaries.observed, simulator.summaries.names
-        self.releases_gil = not simulator.summaries.holds_gil
-
-    def __call__(self, parameters: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
-        # The data come last, and give the number of draws even if the process has no parameters.
-        return self._simulator(len(parameters[-1]), parameters[: self._parameters], rng)
-
-
-class ProcessOp(SimulatorOp):
-    """Its inputs are the parameters, the covariates, and the data, which give it its shape."""
-
-    process: Process
-    columns: tuple[str, ...] | None
-    index: pd.Index | None
-    """The labels of data that can't change. Those of `pm.Data` come from its dimension."""
-
-    def rng_fn(self, rng: np.random.Generator, *inputs: Any) -> np.ndarray:
-        *inputs, size = inputs  # type: ignore[assignment]
-        equations, count = self.process.equations, len(self.process.parameters)
-        splits = [x.ndim - rank for x, rank in zip(inputs, self.ndims_params, strict=True)]
-        batch = np.broadcast_shapes(
-            size or (), *(x.shape[:n] for x, n in zip(inputs, splits, strict=True))
-        )
-        draws = int(np.prod(batch))
-        parameters = [
-            np.broadcast_to(x, batch + x.shape[n:]).reshape(draws, *x.shape[n:])
-            for x, n in zip(inputs[:count], splits, strict=False)
-        ]
-        *covariates, data = (
-            x[(0,) * n] for x, n in zip(inputs[count:], splits[count:], strict=True)
-        )
-        paths = simulate_paths(
-            equations,
-            parameters,
-            dict(zip(equations.covariates, covariates, strict=True)),
-            (draws, len(data)),
-            seed_sequence(rng),
-        )
-        stacked = np.stack([paths[name] for name in self.columns or [""]], axis=-1)
-        return stacked.reshape(batch + data.shape)
-
-    def read(self, model: pm.Model, variable: TensorVariable) -> ObservedProcess:
-        equations, name = self.process.equations, variable.name
-        *inputs, data = self.dist_params(variable.owner)
-        count, index = len(equations.parameters), self.index
-        if index is None:
-            index = _labels(model, model.named_vars_to_dims.get(name))
-        table = _read_table(equations, evaluate(data), self.columns, name, index)
-        covariates = {
-            field: pd.DataFrame(evaluate(x), index) if _is_dated(index, x) else evaluate(x)
-            for field, x in zip(equations.covariates, inputs[count:], strict=True)
-        }
-        parameters = dict(zip(equations.parameters, inputs, strict=False))
-        values = covariate_values(equations, covariates, table.index)
-        return ObservedProcess(name, equations, parameters, table, values)
-
-    def summary_simulator(self, model: pm.Model, variable: TensorVariable) -> SummarySimulator:
-        observed, sum_stat = self.read(model, variable), self.sum_stat
-        start = first_observed(observed.series.values)
-        if isinstance(sum_stat, str) and sum_stat == "auto":
-            sum_stat = [Moments(1), Autocovariances(4), AuxiliaryScore("garch")]
-        simulator = bind_summaries(sum_stat, observed.table[start:]).fuse(
-            observed.equations, {name: x[start:] for name, x in observed.covariates.items()}
-        )
-        return _ProcessSummaries(simulator, len(observed.parameters))
+    @classmethod
+    def rv_op(cls, *inputs: Variable, op: ProcessOp, **options: Any) -> TensorVariable:
+        return op(*inputs, **options)
 
 
 def ProcessSimulator(
@@ -161,20 +74,17 @@ def ProcessSimulator(
     dims = (dims,) if isinstance(dims, str) else dims and tuple(dims)
 
     given = evaluate(observed) if is_tensor else observed
-    labels, names = _labels(model, dims), _labels(model, dims and dims[1:])
-    if is_tensor and names is not None and equations.series:
-        columns = tuple(names)
-        if columns != _columns(equations, pd.DataFrame(given, columns=names)):
-            raise ValueError(
-                f"`{observed.name}` has the columns {list(columns)}. Give {list(equations.series)}, "
-                "in that order, followed by any of the process's measures."
-            )
+    labels, names = dimension_labels(model, dims), dimension_labels(model, dims and dims[1:])
     columns = _columns(equations, given)
-    table = _read_table(equations, given, columns, name, labels)
+    if is_tensor and columns and names is not None and tuple(names) != columns:
+        raise ValueError(
+            f"`{observed.name}` has the columns {list(names)}. Give {list(columns)}, in that order."
+        )
+    table = read_table(equations, given, columns, name, labels)
     if not (isinstance(sum_stat, str) and sum_stat == "auto"):
         bind_summaries(sum_stat, table[first_observed(table.values) :])  # To refuse bad ones now.
 
-    whole = all(_counts(equations, columns)) and not np.isnan(table.values).any()
+    whole = all(column_counts(equations, columns)) and not np.isnan(table.values).any()
     dtype = "int64" if whole and (not is_tensor or "int" in observed.dtype) else "float64"
     values = table.values if columns else table.values[:, 0]
     # Given as an array, NaN would make PyMC add a free variable.
@@ -192,23 +102,11 @@ def ProcessSimulator(
         _print_name=(equations.name, "\\operatorname{Process}"),
         process=process,
         columns=columns,
-        index=None if is_tensor else table.index,
+        table=None if is_tensor else table,
     )
     if dims and not is_tensor:
         dims = _add_coordinates(model, (*dims, "series")[: data.ndim], table)
-    return model.register_rv(op(*inputs), name, observed=data, dims=dims)
-
-
-def observed_process(model: pm.Model | None = None) -> ObservedProcess | None:
-    """The model's process and its data, or None if it has no `ProcessSimulator`."""
-    model = pm.modelcontext(model)
-    found = [x for x in model.observed_RVs if isinstance(x.owner.op, ProcessOp)]
-    if len(found) > 1:
-        raise ValueError(
-            f"The model has several processes, {[x.name for x in found]}, and this needs one. "
-            "Write them as one process whose `observation` returns a dict of series."
-        )
-    return found[0].owner.op.read(model, found[0]) if found else None
+    return model.register_rv(_Distribution.dist(inputs, op=op), name, observed=data, dims=dims)
 
 
 def with_observed(
@@ -234,22 +132,6 @@ def with_observed(
     return copy
 
 
-def _labels(model: pm.Model, dims: Sequence[str] | None) -> pd.Index | None:
-    coordinates = model.coords.get(dims[0]) if dims else None
-    return None if coordinates is None else pd.Index(coordinates)
-
-
-def _is_dated(index: pd.Index | None, covariate: Variable) -> bool:
-    """Whether the covariate is `pm.Data` along the same dates, and so is sorted with them."""
-    is_data = not isinstance(covariate, Constant)
-    return (
-        is_data
-        and index is not None
-        and has_dates(index)
-        and len(index) == len(evaluate(covariate))
-    )
-
-
 def _columns(equations: Equations, data: Any) -> tuple[str, ...] | None:
     """The series, and the measures that the data hold by name or by position."""
     if equations.series is None:
@@ -257,26 +139,10 @@ def _columns(equations: Equations, data: Any) -> tuple[str, ...] | None:
     measures = tuple(equations.measures)
     if isinstance(data, np.ndarray | list):
         return equations.series + measures[: max(np.shape(data)[-1] - len(equations.series), 0)]
-    keys = (
+    keys: Any = (
         data.names if isinstance(data, Series) else getattr(data, "indexes", {}).get("series", data)
     )
     return equations.series + tuple(name for name in measures if name in keys)
-
-
-def _counts(equations: Equations, columns: tuple[str, ...] | None) -> tuple[bool, ...]:
-    return equations.counts + (False,) * (len(columns or [""]) - len(equations.counts))
-
-
-def _read_table(
-    equations: Equations, data: Any, columns: tuple[str, ...] | None, name: str, index: Any
-) -> Series:
-    counts = _counts(equations, columns)
-    table = read_series(
-        data, name=name, columns=columns, counts=counts, index=index, allow_constant=True
-    )
-    # A measure may be constant, as jump variation is in a calm year. A series may not.
-    read_series(table.values[:, : len(equations.values)], name=name, columns=equations.series)
-    return table
 
 
 def _covariate_tensors(process: Process, table: Series) -> list[Variable]:
@@ -284,7 +150,7 @@ def _covariate_tensors(process: Process, table: Series) -> list[Variable]:
     if priors := [k for k, x in given.items() if isinstance(x, Variable) and random_variables([x])]:
         raise ValueError(f"The covariates {priors} are random. A covariate must be data.")
     numbers = {k: evaluate(x) if isinstance(x, Variable) else x for k, x in given.items()}
-    values = covariate_values(process.equations, numbers, table.index)
+    values = covariate_values(process.equations, numbers, table.index, table.order)
     return [x if isinstance(x, Variable) else pt.constant(values[k]) for k, x in given.items()]
 
 
@@ -295,5 +161,5 @@ def _add_coordinates(model: pm.Model, dims: tuple[str, ...], table: Series) -> t
             model.add_coord(
                 dim, time_coordinate(labels).values if labels is table.index else labels
             )
-    labels = _labels(model, dims)
+    labels = dimension_labels(model, dims)
     return dims if labels is None or labels.is_monotonic_increasing else None

@@ -64,7 +64,7 @@ def particle_filter(
     if taken := {"log_likelihood", "ess", "time"} & set(equations.state):
         raise ValueError(f"The filter's results use the name {taken.pop()!r}. Rename that state.")
     series = read_observed(equations, observed, name="observed")
-    covariates = covariate_values(equations, process.covariates, series.index)
+    covariates = covariate_values(equations, process.covariates, series.index, series.order)
     lead = first_observed(series.values)
     seed = seed_sequence(random_seed)
     parameters = draw_parameters(process, 1, seed)

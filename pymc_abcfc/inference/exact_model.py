@@ -8,7 +8,7 @@ from pytensor.graph.traversal import ancestors
 
 from pymc_abcfc._bridge.backends import allow_python_op
 from pymc_abcfc._bridge.models import without_observed
-from pymc_abcfc.distributions.process_simulator import ObservedProcess, ProcessOp
+from pymc_abcfc.distributions.process_op import ObservedProcess, ProcessOp
 from pymc_abcfc.inference.exact_likelihood import ExactLikelihood, non_centre, passes
 from pymc_abcfc.processes.equations import pair, substitute
 from pymc_abcfc.processes.inputs import first_observed
@@ -93,5 +93,5 @@ def _fill_gaps(
             "discrete. Fit it with `sample_smc_abc`, and use `refine` for the exact posterior."
         )
     # Centred and scaled, so that the sampler starts among the data whatever their units.
-    missing = np.nanmedian(values) + np.nanstd(values) * 0.5 * pm.Flat(name, shape=gaps.sum())
+    missing = np.nanmedian(values) + np.nanstd(values) * 0.5 * pm.Flat(name, shape=int(gaps.sum()))
     return filled[np.flatnonzero(gaps)].set(missing), np.ones(len(values))

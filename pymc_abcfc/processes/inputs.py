@@ -33,11 +33,11 @@ def draw_parameters(
 
 
 def covariate_values(
-    equations: Equations, given: Mapping[str, Any], index: pd.Index
+    equations: Equations, given: Mapping[str, Any], index: pd.Index, order: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
-    """Each covariate's values at the steps in `index`."""
+    """Each covariate's values at the steps in `index`. Undated ones are sorted by `order`."""
     return {
-        name: read_covariate(series, name=name, index=index).reshape(
+        name: read_covariate(series, name=name, index=index, order=order).reshape(
             len(index), *equations.covariates[name].type.shape
         )
         for name, series in given.items()

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import pymc_abcfc as pma
-from pymc_abcfc.distributions.process_simulator import observed_process
+from pymc_abcfc.distributions.process_op import observed_process
 
 pytestmark = pytest.mark.filterwarnings("ignore:Numba will use object mode")
 

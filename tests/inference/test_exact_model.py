@@ -134,6 +134,7 @@ def test_it_names_what_prevents_nuts(make, message):
         exact(make, [1, 2, np.nan, 3])
 
 
+@pytest.mark.slow
 def test_nuts_on_volatility_agrees_with_the_filter_on_a_grid():
     process = pma.StochasticVolatility(0, 0.8, 0.6)
     y, grid = one(process, 150), np.arange(0.005, 1, 0.01)
@@ -150,5 +151,5 @@ def test_nuts_on_volatility_agrees_with_the_filter_on_a_grid():
     mean = np.average(grid, weights=weights)
     sd = np.sqrt(np.average((grid - mean) ** 2, weights=weights))
     draws = result.posterior["a"].values
-    assert abs(draws.mean() - mean) < 4 * az.mcse(draws, method="mean")
-    assert abs(draws.std() - sd) < 4 * az.mcse(draws, method="sd")
+    assert abs(draws.mean() - mean) < 4 * az.mcse(result, var_names=["a"], method="mean")["a"]
+    assert abs(draws.std() - sd) < 4 * az.mcse(result, var_names=["a"], method="sd")["a"]

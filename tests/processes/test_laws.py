@@ -40,7 +40,7 @@ def test_arma_in_both_forms(phi, theta):
         def observation(self, state):
             return symbolic.observation(state)
 
-    symbolic = type(process)(**{k: v for k, v in process.parameters.items()})
+    symbolic = type(process)(**process.parameters)
     for y in (paths(process).values - 2, paths(Innovations()).values - 2):
         for lag, covariance in enumerate(expected):
             assert_mean(y[:, lag:] * y[:, : 12 - lag], covariance)
@@ -125,8 +125,9 @@ def test_jump_volatility():
 
 
 def test_jump_volatility_is_finite_throughout_its_prior_box():
-    box = np.array([(-1.5, 0.5), (0.5, 1.5), (0.001, 1), (-1, 1), (0.5, 0.99), (0.001, 0.3), (1.5, 2),
-                    (0.001, 0.3), (0.5, 0.99), (0.001, 0.2), (-1, 1), (0.5, 3)])  # fmt: skip
+    box = np.array([(-1.5, 0.5), (0.5, 1.5), (0.001, 1), (-1, 1), (0.5, 0.99), (0.001, 0.3),
+                    (1.5, 2), (0.001, 0.3), (0.5, 0.99), (0.001, 0.2), (-1, 1),
+                    (0.5, 3)])  # fmt: skip
     rng = np.random.default_rng(0)
     points = box[:, 0] + np.vstack(
         [rng.random((2000, 12)), rng.integers(2, size=(2000, 12))]
