@@ -47,7 +47,7 @@ def from_draws(draws: np.ndarray, *, counts: bool) -> Marginal:
     """The forecast with the empirical cdf of `draws`, and a smoothed density."""
     values, repeats = np.unique(draws.astype(float), return_counts=True)
     cdf = Cdf.of_masses(values, repeats)
-    lower, upper = cdf.quantile(np.array([0.25, 0.75]))
+    lower, median, upper = cdf.quantile(np.array([0.25, 0.5, 0.75]))
     spread = min(draws.std(), (upper - lower) / 1.34) or draws.std()
     bandwidth = 0.9 * spread * len(draws) ** -0.2
     # Counts with a bandwidth of several units seldom repeat, and are as good as continuous.
@@ -59,11 +59,19 @@ def from_draws(draws: np.ndarray, *, counts: bool) -> Marginal:
             "Give draws of the values, and not of their mean."
         )
 
-    def log_density(points: np.ndarray) -> np.ndarray:
-        kernels = -0.5 * ((points[:, None] - draws) / bandwidth) ** 2
-        return log_mean_exp(kernels) - np.log(bandwidth * np.sqrt(2 * np.pi))
+    # A normal kernel all but rules out values beyond the draws, so one more draw is a wide Cauchy.
+    share, width = 1 / (len(draws) + 1), 4 * spread
 
-    return Marginal(log_density, cdf, _squared_kernel_density(values, repeats, bandwidth))
+    def log_spare(points: np.ndarray) -> np.ndarray:
+        return np.log(share / (np.pi * width)) - np.log1p(((points - median) / width) ** 2)
+
+    def log_density(points: np.ndarray) -> np.ndarray:
+        kernels = log_mean_exp(-0.5 * ((points[:, None] - draws) / bandwidth) ** 2)
+        constant = np.log((1 - share) / (bandwidth * np.sqrt(2 * np.pi)))
+        return np.logaddexp(kernels + constant, log_spare(points))
+
+    squared = (1 - share) ** 2 * _squared_kernel_density(values, repeats, bandwidth)
+    return Marginal(log_density, cdf, squared + 2 * np.exp(log_spare(draws)).mean())
 
 
 def _squared_kernel_density(values: np.ndarray, repeats: np.ndarray, bandwidth: float) -> float:

@@ -13,7 +13,7 @@ from pymc_abcfc.forecasting.cdf import Cdf
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 
-MOST_COUNTS = 4096
+_MOST_COUNTS = 4096
 _MOST_PANELS = 160
 _PANEL_ERROR = 1e-5
 _MASS_ERROR = 1e-3
@@ -69,10 +69,10 @@ def integrate_density(log_density: LogDensity, draws: np.ndarray) -> tuple[Cdf, 
 
 
 def sum_masses(log_mass: LogDensity, draws: np.ndarray) -> tuple[Cdf, float] | None:
-    """The cdf and Σp² of a law on the integers, or None if it covers too many of them."""
+    """The cdf and Σp² of a law on the counts, or None if it covers too many of them."""
     margin = (draws[-1] - draws[0]) // 2 + 4
-    while (span := draws[-1] - draws[0] + 2 * margin) <= MOST_COUNTS:
-        values = draws[0] - margin + np.arange(span + 1)
+    while draws[-1] - draws[0] + 2 * margin <= _MOST_COUNTS:
+        values = np.arange(max(draws[0] - margin, 0), draws[-1] + margin + 1)
         masses = np.exp(log_mass(values))
         if abs(masses.sum() - 1) < 1e-7:
             return Cdf.of_masses(values, masses), float(masses @ masses)

@@ -16,6 +16,11 @@ SCORES = ("log_score", "quadratic_score", "crps")
 _NUMBERS = (*SCORES, "pit", "observed")
 
 
+def check_score(score: str) -> None:
+    if score not in SCORES:
+        raise ValueError(f"`score` is {score!r}. Choose one of {SCORES}.")
+
+
 def read_levels(levels: Sequence[float] | float, name: str) -> np.ndarray:
     """Distinct probabilities, in rising order."""
     checked = np.unique(np.asarray(levels, dtype=float))
@@ -24,7 +29,7 @@ def read_levels(levels: Sequence[float] | float, name: str) -> np.ndarray:
     return checked
 
 
-def read_horizons(horizon: int | Sequence[int], held_out: int) -> np.ndarray:
+def read_horizons(horizon: int | Sequence[int], held_out: float = np.inf) -> np.ndarray:
     """Distinct numbers of steps ahead, in rising order."""
     horizons = np.unique(horizon)
     if not len(horizons) or horizons.dtype.kind not in "iu" or horizons[0] < 1:

@@ -119,12 +119,15 @@ def test_counts_too_wide_to_list_keep_their_exact_mass():
 def test_draws_match_scoringrules_and_a_kernel_sum(law):
     draws = law.rvs(1001, random_state=2)
     forecast = from_draws(draws, counts=False)
-    width = 0.9 * min(draws.std(), stats.iqr(draws) / 1.34) * 1001**-0.2
-    kernel = stats.gaussian_kde(draws, width / draws.std(ddof=1))
+    spread = min(draws.std(), stats.iqr(draws) / 1.34)
+    kernel = stats.gaussian_kde(draws, 0.9 * spread * 1001**-0.2 / draws.std(ddof=1))
     crps = scoringrules.crps_ensemble(0.4, draws, estimator="nrg")
     assert forecast.cdf.crps(0.4) == pytest.approx(crps)
-    assert forecast.log_density(np.array([40.0])) == pytest.approx(kernel.logpdf(40.0))
-    assert forecast.squared_density == pytest.approx(kernel.integrate_kde(kernel), abs=1e-4)
+    spare, points = stats.cauchy(np.median(draws), 4 * spread), np.array([0.4, 40])
+    density = (1001 * kernel(points) + spare.pdf(points)) / 1002
+    np.testing.assert_allclose(forecast.log_density(points), np.log(density))
+    squared = (1001**2 * kernel.integrate_kde(kernel) + 2002 * spare.pdf(draws).mean()) / 1002**2
+    assert forecast.squared_density == pytest.approx(squared, abs=1e-4)
 
 
 def test_frequencies_sum_to_one_and_leave_no_count_impossible():
