@@ -19,7 +19,6 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.ifelse import IfElse
 from pytensor.scalar.math import Log1mexp, Softplus
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.type import RandomGeneratorType
@@ -122,7 +121,7 @@ def function_for(node: Apply) -> Function:
         return partial(shuffle_axes, op.new_order, op.drop)
     if function := elementwise_function(node):
         return function
-    if isinstance(op, IfElse):
+    if type(op).__name__ == "IfElse":  # Its module differs between versions.
         return _choose
     if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
         return _check_density

@@ -38,15 +38,16 @@ class BlackBox(SummarySimulator):
                 except SimulationError as error:
                     error.row = None if error.row is None else start + error.row
                     raise
-                result[start : start + step] = self._summarise(batch)
+                result[start : start + step] = self.summarise(batch)
         return result
 
     def fingerprint(self, parameters: Sequence[np.ndarray]) -> np.ndarray:
         probe = 1 + np.random.default_rng(0).random((1, *self.gaps.shape))
         definition = zlib.crc32(self.function.definition().encode())
-        return np.append(self._summarise(probe), definition)
+        return np.append(self.summarise(probe), definition)
 
-    def _summarise(self, batch: np.ndarray) -> np.ndarray:
+    def summarise(self, batch: np.ndarray) -> np.ndarray:
+        """Rows of summaries for stacked data sets, with NaN for those that are not finite."""
         finite = np.isfinite(batch.reshape(len(batch), -1)).all(axis=1)
         summaries = np.full((len(batch), len(self.observed)), np.nan)
         if finite.any():

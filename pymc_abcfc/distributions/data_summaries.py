@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pymc_abcfc.summaries import Summary, bind_summaries
+
 _MOST_VALUES = 20
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _LAGS = (1, 2, 3)
@@ -29,12 +31,19 @@ def bind_data_summaries(sum_stat: Any, data: np.ndarray) -> DataSummaries:
     """Fix `sum_stat` for data sets shaped like `data`, and with gaps where it has NaN."""
     if isinstance(sum_stat, str):
         return _named(sum_stat, data)
-    if callable(sum_stat):
+    if callable(sum_stat) and not isinstance(sum_stat, Summary) and not np.isnan(data).any():
         observed = np.asarray(sum_stat(data.copy()), dtype=float)
         label = getattr(sum_stat, "__name__", "summary").strip("<>")
         of_batch = partial(_each, sum_stat, observed.size)
         return DataSummaries(of_batch, observed, _numbered(label, observed.size), loops=True)
-    raise TypeError(f"`sum_stat` is {sum_stat!r}. Give a name, a function or a summary.")
+    table = np.atleast_1d(data).reshape(len(np.atleast_1d(data)), -1).astype(float)
+    bound = bind_summaries(sum_stat, table)
+    return DataSummaries(
+        lambda batch: bound.of_paths(batch.reshape(-1, *table.shape).astype(float, copy=False)),
+        bound.observed,
+        list(bound.names),
+        loops=bound.holds_gil,
+    )
 
 
 def _named(name: str, data: np.ndarray) -> DataSummaries:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from pymc_abcfc.inference.distances import Metric
 from pymc_abcfc.inference.particles import Particles, join
 from pymc_abcfc.inference.results import StageRecord
 from pymc_abcfc.inference.stages import Population, Run
@@ -63,7 +64,7 @@ class Checkpoint:
             }
             | {
                 "group_size": ("group", [len(group) for group in groups]),
-                "scale": ("summary", population.scale),
+                "scale": ("summary", population.metric.scale),
                 "fingerprint": ("probe", self.fingerprint),
                 "entropy": ("word", np.asarray(progress.seed.entropy)),
             },
@@ -109,7 +110,7 @@ class Checkpoint:
             tuple(chains),
             target,
             sample,
-            saved["scale"].to_numpy(),
+            Metric((), saved["scale"].to_numpy()),
             int(saved.attrs["proposed"]),
             last.failed,
         )

@@ -112,8 +112,7 @@ def read_comparison(model: pm.Model, variable: TensorVariable, use_epsilon: bool
     if unusable or not len(simulator.observed):
         raise ValueError(
             f"The observed data of `{variable.name}` give no finite value for the summaries "
-            f"{unusable[:5]}. Correct the data, or use summaries that allow for gaps, such as "
-            "`np.nanmean`."
+            f"{unusable[:5]}. Correct the data, or use other summaries."
         )
     epsilon = None if stated is None else _read_epsilon(variable.name, stated, simulator, distance)
     return Comparison(

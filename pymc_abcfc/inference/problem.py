@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 import pymc as pm
+from pytensor.tensor import TensorVariable
 
 from pymc_abcfc._bridge.parameters import ParameterSpace
 from pymc_abcfc._bridge.simulators import has_missing_simulated_data, is_pymc_simulator
@@ -115,6 +116,15 @@ class Problem:
         return ", ".join(f"{name}={values[name][0]}" for name in self.space.names)
 
 
+def find_simulators(model: pm.Model) -> list[TensorVariable]:
+    """The model's observed simulators."""
+    return [
+        rv
+        for rv in model.observed_RVs
+        if isinstance(rv.owner.op, SimulatorOp) or is_pymc_simulator(rv.owner.op)
+    ]
+
+
 def read_problem(
     model: pm.Model, *, use_epsilon: bool = True, synthetic_likelihood: bool | int = False
 ) -> Problem:
@@ -124,11 +134,7 @@ def read_problem(
             f"The observed data of `{name}` contain NaN, which `pm.Simulator` turns into free "
             "variables. Drop those values, or use `pma.Simulator`, which treats them as gaps."
         )
-    simulators = [
-        rv
-        for rv in model.observed_RVs
-        if isinstance(rv.owner.op, SimulatorOp) or is_pymc_simulator(rv.owner.op)
-    ]
+    simulators = find_simulators(model)
     if not simulators:
         raise ValueError(
             "The model has no observed simulator. Give `observed=` to a `pm.Simulator`, "

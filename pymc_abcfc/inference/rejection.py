@@ -154,7 +154,7 @@ def _select_from(table: SimulationTable, whole: Problem, run: Run, stage: Stage)
     chains = [particles[chain::count] for chain in range(count)]
     target = strictest_target(chains, stage.size, run.goal, 0.0)
     kept, target = conclude(chains, target, run.goal, stage)
-    return Population(kept, target, sample, metric.scale, rows // count, 0)
+    return Population(kept, target, sample, metric, rows // count, 0)
 
 
 def _effect(run: Run, population: Population) -> float:

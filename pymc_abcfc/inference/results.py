@@ -20,6 +20,7 @@ StopReason = Literal["converged", "target", "budget", "interrupted"]
 
 _log = logging.getLogger("pymc.abcfc")
 _TOO_WIDE = 0.3
+_CURE = "Raise `simulations`, or use fewer or more informative summaries."
 _RESAMPLING_KEY = 2**31
 
 
@@ -82,7 +83,7 @@ def build_results(
             "distance": (("chain", "draw"), by_chain(drawn.distance)),
             "summaries": (("chain", "draw", "summary"), by_chain(drawn.summaries)),
             "observed_summaries": ("summary", problem.observed),
-            "summary_scale": ("summary", population.scale),
+            "summary_scale": ("summary", population.metric.scale),
             "effective_draws": ("chain", sizes),
             "distinct_draws": ("chain", distinct),
             **{f"stage_{name}": ("stage", history[name].to_numpy()) for name in history},
@@ -110,63 +111,46 @@ def build_results(
         "distinct_draws": sum(distinct),
         "sampling_time": run.budget.elapsed,
     }
-    _tell_user(run, population, report, draws * chains)
+    report_shortfalls(run, population, records, stop_reason)
+    if sum(sizes) < min(draws * chains / 4, 150) and stop_reason != "interrupted":
+        warnings.warn(
+            f"The draws are worth only {sum(sizes):.0f} independent ones. {_CURE}", stacklevel=3
+        )
     groups = {"posterior": posterior, "sample_stats": sample_stats}
     groups = {name: group.assign_attrs(report) for name, group in groups.items()}
     return to_results(groups | data_groups(model))
 
 
-def _tell_user(run: Run, population: Population, report: dict, draws: int) -> None:
-    if failed := report["failed_simulations"]:
+def report_shortfalls(
+    run: Run, population: Population, records: Sequence[StageRecord], stop_reason: StopReason
+) -> None:
+    """Log what was left out, and warn if the target is not the one that was asked for."""
+    if failed := sum(record.failed for record in records):
+        _log.warning(f"{failed:,} simulations gave NaN or infinity, and were rejected.")
+    if dropped := np.array(run.problem.summary_names)[np.isinf(population.metric.scale)].tolist():
         _log.warning(
-            f"{failed:,} of {report['simulations']:,} simulations gave NaN or infinity, "
-            "and were rejected."
+            f"The summaries {dropped[:5]} are constant and miss the data, so were dropped."
         )
-    for shortfall in _shortfalls(run, population, report, draws):
-        warnings.warn(shortfall, stacklevel=4)
 
-
-def _shortfalls(run: Run, population: Population, report: dict, draws: int) -> list[str]:
-    target, found = population.target, []
-    ended = (
-        "The run was interrupted" if report["stop_reason"] == "interrupted" else "The budget ended"
-    )
-    cure = "Raise `simulations`, or use fewer or more informative summaries."
+    target, effect = population.target, records[-1].tolerance_effect
+    ended = "The run was interrupted" if stop_reason == "interrupted" else "The budget ended"
     if target.beta < 1:
-        found.append(
-            f"{ended} with the model's kernel raised to the power {target.beta:.3g}, as if a "
-            f"Gaussian `epsilon` were {target.beta**-0.5:.3g} times larger. The posterior is too "
-            f"wide. {cure}"
+        shortfall = (
+            f"with the model's kernel raised to the power {target.beta:.3g}, as if a Gaussian "
+            f"`epsilon` were {target.beta**-0.5:.3g} times larger, so the posterior is too wide"
         )
     elif run.tolerance is not None and target.tolerance > run.tolerance:
-        found.append(
-            f"{ended} at tolerance {target.tolerance:.3g}, short of {run.tolerance:.3g}. {cure}"
+        shortfall = f"at tolerance {target.tolerance:.3g}, short of {run.tolerance:.3g}"
+    elif stop_reason == "budget" and effect > _TOO_WIDE:
+        shortfall = (
+            f"at tolerance {target.tolerance:.3g}, which still causes about {effect:.0%} of the "
+            "posterior variance"
         )
-    elif report["stop_reason"] == "interrupted":
-        found.append(
-            f"{ended}. These are the draws of its last finished stage, "
-            f"at tolerance {target.tolerance:.3g}."
-        )
-    elif report["stop_reason"] == "budget" and report["tolerance_effect"] > _TOO_WIDE:
-        found.append(
-            f"{ended} at tolerance {target.tolerance:.3g}, which still causes about "
-            f"{report['tolerance_effect']:.0%} of the posterior variance. {cure}"
-        )
-    if report["effective_draws"] < min(draws / 4, 400):
-        found.append(
-            f"The {draws} draws are worth only "
-            f"{report['effective_draws']:.0f} independent ones. {cure}"
-        )
-    if dropped := [
-        name
-        for name, scale in zip(run.problem.summary_names, population.scale, strict=True)
-        if np.isinf(scale)
-    ]:
-        _log.warning(
-            f"The summaries {dropped[:5]} were dropped: every simulation gave one value, "
-            "which is not the observed one."
-        )
-    return found
+    elif stop_reason == "interrupted":
+        shortfall = f"after {len(records)} stages, and these are the draws of the last"
+    else:
+        return
+    warnings.warn(f"{ended} {shortfall}. {_CURE if stop_reason == 'budget' else ''}", stacklevel=4)
 
 
 def positions_of(

@@ -60,7 +60,9 @@ class Schedule:
         size, affordable = self.working_size, self.run.affordable(self.chains)
         if acceptance is None:
             return self._within_budget(size * self.selection)
-        return Plan(min(size / min(acceptance, 1 / self.selection), affordable / 4), size)
+        selection = max(1 / acceptance, self.selection)
+        size = min(size, max(affordable / selection / 5, 25 + 10 * self.run.problem.space.size))
+        return Plan(min(size * selection, affordable / 5), size)
 
     def next(self, records: Sequence[StageRecord]) -> Plan | StopReason:
         last, affordable = records[-1], self.run.affordable(self.chains)

@@ -32,7 +32,7 @@ class Population:
     target: Target
     sample: Particles
     """Simulations that no target has filtered, from which the next metric is fitted."""
-    scale: np.ndarray
+    metric: Metric
     proposed: int
     """Parameter values simulated for each chain."""
     failed: int
@@ -153,9 +153,7 @@ def run_stage(run: Run, stage: Stage) -> Population:
         if loosest.kernel == "indicator":
             chains = [p[p.distance <= loosest.tolerance] for p in chains]
     assert metric is not None
-    return Population(
-        *conclude(chains, target, goal, stage), sample, metric.scale, proposed, failed
-    )
+    return Population(*conclude(chains, target, goal, stage), sample, metric, proposed, failed)
 
 
 def conclude(

@@ -9,6 +9,7 @@ import xarray as xr
 
 from pymc_abcfc._bridge.inference_data import labelled
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
+from pymc_abcfc._kernels.memory import require_memory
 from pymc_abcfc.inference.budget import Budget, check_counts
 from pymc_abcfc.inference.problem import Problem, read_problem
 from pymc_abcfc.inference.proposals import PriorProposal
@@ -17,7 +18,6 @@ from pymc_abcfc.inference.storage import PathLike, read_file, same_numbers, writ
 from pymc_abcfc.inference.workers import open_workers
 
 _KIND = "table of simulations"
-_MOST_BYTES = 4e9
 _OWN = ("_position", "_summaries", "_fingerprint")
 
 
@@ -74,21 +74,13 @@ def simulate_table(
     progressbar: bool = True,
     model: pm.Model | None = None,
 ) -> SimulationTable:
-    """Simulate summaries at `simulations` prior draws, for `sample_rejection_abc(table=...)`.
-
-    A table may take at most 4 GB.
-    """
+    """Simulate summaries at `simulations` prior draws, for `sample_rejection_abc(table=...)`."""
     model = pm.modelcontext(model)
     budget = Budget(simulations, None, 0)
     check_counts(simulations=int(simulations))
     problem = read_problem(model, use_epsilon=False)
-    needed = 8 * simulations * (len(problem.observed) + 2 * problem.space.size)
-    if needed > _MOST_BYTES:
-        raise ValueError(
-            f"A table of {simulations:,.0f} simulations of {len(problem.observed)} summaries needs "
-            f"{needed / 1e9:.1f} GB, and the limit is {_MOST_BYTES / 1e9:.0f}. "
-            "Use fewer of either, or sample without a table."
-        )
+    width = len(problem.observed) + 2 * problem.space.size
+    require_memory(16 * simulations * width, f"{simulations:,.0f} stored simulations")
     with open_workers(problem, cores, executor) as workers, budget.shown(progressbar):
         run = Run(problem, None, "indicator", seed_sequence(random_seed), budget, workers)
         (particles,), failed = run.simulate((), [PriorProposal()], int(simulations))

@@ -1,0 +1,167 @@
+"""Posterior probabilities of rival models, and how often that choice is right."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from scipy.spatial import KDTree
+
+from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
+from pymc_abcfc.inference.distances import robust_scale
+from pymc_abcfc.inference.particles import relative_weights, resample
+from pymc_abcfc.inference.problem import Problem, find_simulators, read_problem
+from pymc_abcfc.inference.table import SimulationTable, simulate_table
+
+_TRIALS = 300
+_MOST_SUMMARIES = 30
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    probabilities: pd.Series
+    """Each model's posterior probability, given the summaries."""
+    standard_errors: pd.Series
+    """The Monte Carlo errors of the probabilities."""
+    confusion: pd.DataFrame
+    """For data from the model of each row, the share of trials that chose that of each column."""
+
+    def __repr__(self) -> str:
+        table = pd.concat([self.probabilities, self.standard_errors], axis=1)
+        return f"{table.round(3)}\n\n{self.confusion.round(2)}"
+
+
+def choose_model(
+    models: Mapping[str, pm.Model],
+    *,
+    prior: Mapping[str, float] | None = None,
+    simulations: float = 100_000,
+    neighbours: int = 500,
+    tables: Mapping[str, SimulationTable] | None = None,
+    cores: int | None = None,
+    executor: Executor | None = None,
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+) -> ModelChoice:
+    """P(model | s_obs), as each model's share of the simulations that are nearest to the data.
+
+    The models must have the same data and the same summaries. Summaries that suffice for each
+    model's parameters may still fail to tell the models apart, and the confusion table shows
+    that: it repeats the choice with simulations as the data, each left out of its own neighbours.
+
+    Parameters
+    ----------
+    prior
+        Each model's prior probability. By default they are equal.
+    simulations
+        The budget over all models that have no table.
+    neighbours
+        The number of simulations to accept.
+    tables
+        Tables from `simulate_table`, by model, to use in place of new simulations.
+    """
+    names = list(models)
+    chances = np.array([1.0 if prior is None else prior.get(name, np.nan) for name in names])
+    if len(names) < 2 or not (chances > 0).all():
+        raise ValueError(
+            "Give two or more `models`, and a positive `prior` for each of them or for none."
+        )
+    problems = {name: _read_rival(name, model) for name, model in models.items()}
+    first = problems[names[0]]
+    for name, problem in problems.items():
+        if problem.observed.shape != first.observed.shape or not np.allclose(
+            problem.observed, first.observed, rtol=1e-6, atol=1e-12
+        ):
+            raise ValueError(
+                f"The observed summaries of `{name}` differ from those of `{names[0]}`. Give every "
+                "model the same data and the same `sum_stat`."
+            )
+
+    rng = np.random.default_rng(seed_sequence(random_seed))
+    given = dict(tables or {})
+    for name, table in given.items():
+        table.check_serves(problems[name])
+    missing = [name for name in names if name not in given]
+    for name in missing:
+        given[name] = simulate_table(
+            simulations // len(missing),
+            cores=cores,
+            executor=executor,
+            random_seed=rng,
+            progressbar=progressbar,
+            model=models[name],
+        )
+    samples = [_predictive_sample(problems[name], given[name], rng) for name in names]
+    votes = chances / [len(given[name]) + given[name].failed for name in names]
+    return _vote(names, samples, votes, first.observed, neighbours, rng)
+
+
+def _read_rival(name: str, model: pm.Model) -> Problem:
+    problem = read_problem(model)
+    plain = not any(c.has_own_distance for c in problem.comparisons)
+    if not plain or len(find_simulators(model)) < len(model.observed_RVs):
+        raise ValueError(
+            f"The model `{name}` has an ordinary likelihood or a distance of its own. Model choice "
+            "compares summaries by scaled Euclidean distance, so simulate all of the data."
+        )
+    if len(problem.observed) > _MOST_SUMMARIES:
+        raise ValueError(
+            f"The model `{name}` has {len(problem.observed)} summaries, and among more than "
+            f"{_MOST_SUMMARIES} no simulation is near the data. Give a `sum_stat` with fewer."
+        )
+    return problem
+
+
+def _predictive_sample(
+    problem: Problem, table: SimulationTable, rng: np.random.Generator
+) -> np.ndarray:
+    """Equally weighted summaries, with the noise that a stated `epsilon` stands for."""
+    weights = relative_weights(problem.space.evaluate(table.position)[0])
+    summaries = table.summaries.to_numpy()[resample(weights, len(table), rng)]
+    for comparison, columns in zip(problem.comparisons, problem.columns, strict=True):
+        noise = rng.laplace if comparison.distance == "laplace" else rng.normal
+        summaries[:, columns] += comparison.widths() * noise(size=summaries[:, columns].shape)
+    return summaries
+
+
+def _vote(
+    names: list[str],
+    samples: list[np.ndarray],
+    votes: np.ndarray,
+    observed: np.ndarray,
+    neighbours: int,
+    rng: np.random.Generator,
+) -> ModelChoice:
+    summaries = np.vstack(samples)
+    if not 10 <= neighbours <= len(summaries) / 10:
+        raise ValueError(
+            f"`neighbours` is {neighbours}, and there are {len(summaries)} simulations. Give "
+            "between 10 and a tenth of them, or raise `simulations`."
+        )
+    labels = np.repeat(np.arange(len(names)), [len(sample) for sample in samples])
+    scale = robust_scale(summaries, observed)
+    points = (summaries - observed) / scale
+    # Ties would otherwise go to the model that is listed first.
+    points += 1e-9 * rng.normal(size=points.shape)
+    tree = KDTree(points)
+
+    def shares(nearest: np.ndarray) -> np.ndarray:
+        counts = (labels[nearest][..., None] == np.arange(len(names))).sum(axis=-2) * votes
+        return counts / counts.sum(axis=-1, keepdims=True)
+
+    probabilities = shares(tree.query(np.zeros(len(observed)), neighbours)[1])
+    confusion = []
+    for label, sample in enumerate(samples):
+        trials = rng.choice(
+            np.flatnonzero(labels == label), min(_TRIALS, len(sample)), replace=False
+        )
+        chosen = shares(tree.query(points[trials], neighbours + 1)[1][:, 1:]).argmax(axis=1)
+        confusion.append(np.bincount(chosen, minlength=len(names)) / len(trials))
+    errors = np.sqrt(np.maximum(probabilities * (1 - probabilities), 1 / neighbours) / neighbours)
+    return ModelChoice(
+        pd.Series(probabilities, names, name="probability"),
+        pd.Series(errors, names, name="standard_error"),
+        pd.DataFrame(confusion, pd.Index(names, name="true"), pd.Index(names, name="chosen")),
+    )
