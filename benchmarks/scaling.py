@@ -23,8 +23,10 @@ rng = np.random.default_rng(0)
 h = np.convolve(rng.normal(0, 0.25, 1099), 0.95 ** np.arange(100), "valid")
 with pm.Model():
     priors = pm.Uniform("mu", -3, 3), pm.Uniform("rho", 0.5, 0.995), pm.Uniform("sigma", 0.02, 1)
-    pma.ProcessSimulator("y", pma.StochasticVolatility(*priors), observed=rng.normal(0, np.exp(h / 2)))
-    pma.sample_approximate_predictive(pma.sample_smc_abc(random_seed=0, progressbar=False), steps=10)
+    process = pma.StochasticVolatility(*priors)
+    pma.ProcessSimulator("y", process, observed=rng.normal(0, np.exp(h / 2)))
+    idata = pma.sample_smc_abc(random_seed=0, progressbar=False)
+    pma.sample_approximate_predictive(idata, steps=10)
 """
 
 
