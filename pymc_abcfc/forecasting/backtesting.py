@@ -27,7 +27,7 @@ Fit = Callable[[pm.Model, Results | None, np.random.Generator], Results]
 
 _FIT, _PILOT, _FILTER, _PATHS = range(4)
 _PILOT_EVERY = 50
-_REFIT_DRAWS = 250
+_REFIT_DRAWS = 100
 _REFIT_SIMULATIONS = 20_000
 
 

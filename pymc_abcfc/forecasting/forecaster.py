@@ -20,7 +20,7 @@ from pymc_abcfc.processes.inputs import first_observed
 
 Arrays = Mapping[str, np.ndarray]
 
-DRAWS = 500
+DRAWS = 250
 """The default number of parameter draws behind a score."""
 _COMPONENTS = 2000
 _SMOOTHED_DRAWS = 8000
@@ -64,7 +64,13 @@ class Forecaster:
     keep: int
     cores: int | None
 
-    def plan(self, rows: range, particles: int | None, seed: np.random.SeedSequence) -> Plan:
+    def plan(
+        self,
+        rows: range,
+        particles: int | None,
+        seed: np.random.SeedSequence,
+        reads_on: bool = True,
+    ) -> Plan:
         """A plan for filtering these rows."""
         values, covariates = self._data(self._from_first_value(rows))
         return plan_filter(
@@ -74,6 +80,7 @@ class Forecaster:
             covariates,
             draws=self.draws,
             particles=particles,
+            reads_on=reads_on,
             seed=seed,
             cores=self.cores,
         )
@@ -88,7 +95,7 @@ class Forecaster:
     ) -> Particles:
         """Paths over the `steps` rows that follow these, of shape (draws × keep, steps, ...)."""
         pilot_seed, filter_seed, path_seed = seed.spawn(3)
-        run = self.filter(rows, self.plan(rows, particles, pilot_seed), filter_seed)
+        run = self.filter(rows, self.plan(rows, particles, pilot_seed, reads_on=False), filter_seed)
         return self._paths(run, -1, rows.stop, steps, np.random.default_rng(path_seed))
 
     def _paths(

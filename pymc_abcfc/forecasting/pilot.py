@@ -14,11 +14,10 @@ from pymc_abcfc.forecasting.posterior import spread
 from pymc_abcfc.processes.equations import Equations
 
 _DRAWS = 32
-_FEWEST_PARTICLES, _MOST_PARTICLES = 128, 2048
-_KERNEL_PARTICLES = 512
+_FEW_PARTICLES, _MANY_PARTICLES, _MOST_PARTICLES = 128, 512, 2048
 _LEAST_ESS = 16
-"""The effective number of particles wanted on 19 steps in 20."""
-_ESS_STEPS = 256
+"""The effective number of particles wanted on 19 steps in 20, and on each of the last few."""
+_ESS_STEPS, _LAST_STEPS = 256, 16
 _SHORTEST_MEMORY = 32
 _NOISE_RATIO = 1.6
 
@@ -38,11 +37,15 @@ def plan_filter(
     *,
     draws: int,
     particles: int | None,
+    reads_on: bool,
     seed: np.random.SeedSequence,
     cores: int | None,
 ) -> Plan:
-    """A plan for filtering `values`, with the given number of particles if there is one."""
-    fewest = _KERNEL_PARTICLES if equations.log_densities is None else _FEWEST_PARTICLES
+    """A plan for filtering `values`, with the given number of particles if there is one.
+
+    A filter that `reads_on` needs particles to spare, for outliers that the pilot may not look at.
+    """
+    fewest = _MANY_PARTICLES if reads_on or equations.log_densities is None else _FEW_PARTICLES
     count = fewest if particles is None else particles
     if equations.has_exact_likelihood and not np.isnan(values).any():
         return Plan(count, None)
@@ -63,7 +66,8 @@ def plan_filter(
         )
 
     while particles is None and count < _MOST_PARTICLES:
-        if np.quantile(run(_ESS_STEPS).ess, 0.05) >= _LEAST_ESS:
+        ess = run(_ESS_STEPS).ess
+        if min(np.quantile(ess, 0.05), *np.median(ess[:, -_LAST_STEPS:], axis=0)) >= _LEAST_ESS:
             break
         count *= 4
 
