@@ -1,0 +1,55 @@
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+
+import pymc_abcfc as pma
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def test_a_sound_fit_passes_also_from_a_file(ma2_model, fit, tmp_path):
+    model = ma2_model(2)
+    fit(model, simulations=100_000).to_netcdf(tmp_path / "fit.nc")
+    report = pma.diagnose(xr.load_datatree(tmp_path / "fit.nc"), model=model, random_seed=0)
+    assert report.ok and repr(report).startswith("No problem found by the 6 checks")
+    assert report["identification"].details.identified
+
+
+def test_each_fault_is_found_by_its_own_check(ma2_model, normal_model, fit):
+    with ma2_model(1) as model:
+        assert pma.diagnose(fit(model, simulations=100_000), random_seed=0).problems == [
+            "identification"
+        ]
+    with normal_model(variance=3) as model:
+        assert "fit" in pma.diagnose(fit(model), random_seed=0).problems
+    with normal_model():
+        wide = pma.sample_rejection_abc(
+            quantile=0.05, simulations=20_000, random_seed=0, progressbar=False
+        )
+        report = pma.diagnose(wide, random_seed=0)
+    assert report.problems == ["tolerance"] and "Next: Use `sample_smc_abc`" in repr(report)
+
+
+def test_what_cannot_run_is_skipped_with_a_reason(normal_model, fit):
+    model = normal_model()
+    idata = fit(model)
+    assert pma.diagnose(idata)["fit"].next_step == "Give `model`."
+    small = pma.diagnose(idata, simulations=1000, model=model, random_seed=0)
+    assert [small[name].verdict for name in ("fit", "identification")] == ["ok", "skipped"]
+    bare = xr.DataTree.from_dict({"posterior": xr.Dataset({"mu": idata.posterior["mu"]})})
+    table = pma.simulate_table(100_000, model=model, random_seed=0, progressbar=False)
+    report = pma.diagnose(bare, table=table, model=model, random_seed=0)
+    ran = [name for name, check in report.items() if check.verdict != "skipped"]
+    assert ran == ["fit", "identification", "calibration"]
+
+
+def test_failures_are_reported_and_names_are_escaped(fit):
+    def simulate(rng, a, size):
+        return np.where(a > 0, rng.normal(size=size), np.nan)
+
+    with pm.Model() as model:
+        pma.Simulator("y", simulate, pm.Normal("<i>a"), vectorized=True, observed=[0.0])
+        report = pma.diagnose(fit(model), simulations=50_000, random_seed=0)
+    assert report.problems == ["failures", "identification"]
+    assert "&lt;i&gt;a" in report._repr_html_() and "<i>" not in report._repr_html_()
