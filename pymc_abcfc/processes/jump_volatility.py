@@ -9,8 +9,8 @@ from pymc_abcfc.processes.process import Parameter, Process, State
 from pymc_abcfc.processes.stochastic_volatility import stationary
 from pymc_abcfc.stable import Stable
 
-# Stable shocks can drive h to −14,000, where exp(h) is zero and a density is undefined.
-_LOWEST_LOG_VARIANCE = -30.0
+# Stable shocks can drive h to ±14,000, where exp(h) is zero or infinite.
+_LOG_VARIANCE_RANGE = (-30.0, 200.0)
 
 
 class JumpStochasticVolatility(Process):
@@ -22,7 +22,8 @@ class JumpStochasticVolatility(Process):
         P(ΔNₜ = 1) = δₜ = δ + β δₜ₋₁ + γ ΔNₜ₋₁
 
     It starts with h stationary and δₜ at its mean δ/(1 − β − γ). The intensity is capped at 1,
-    and the return's log variance has a floor of −30. The measure `jump_variation` is (ΔNₜZₜ)².
+    and the return's log variance is held between −30 and 200. The measure `jump_variation` is
+    (ΔNₜZₜ)².
     """
 
     psi0: Parameter
@@ -79,4 +80,4 @@ class JumpStochasticVolatility(Process):
 
 
 def _volatility(state: State) -> Any:
-    return pt.exp(pt.maximum(state["h"], _LOWEST_LOG_VARIANCE) / 2)
+    return pt.exp(pt.clip(state["h"], *_LOG_VARIANCE_RANGE) / 2)

@@ -135,7 +135,9 @@ def test_jump_volatility_is_finite_throughout_its_prior_box():
     points = points[points[:, 8] + points[:, 9] < 1]
     points[:, 7] *= 1 - points[:, 8] - points[:, 9]
     process = pma.JumpStochasticVolatility(*points[0])
-    parameters = dict(zip(process.parameters, [*points.T, np.full(len(points), -1.0)], strict=True))
+    parameters = dict(
+        zip(process.parameters, [*points.T, rng.choice([-1.0, 1.0], len(points))], strict=True)
+    )
     seed, equations = np.random.SeedSequence(0), process.equations
     simulated = simulate_paths(equations, list(parameters.values()), {}, (len(points), 1500), seed)
     assert all(np.isfinite(x).all() for x in simulated.values())
