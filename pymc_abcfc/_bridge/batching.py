@@ -26,6 +26,7 @@ from pymc_abcfc._bridge.graphs import (
     Graph,
     elementwise_function,
     function_for,
+    is_branch,
     shuffle_axes,
 )
 
@@ -78,7 +79,7 @@ def _batched_function(node: Apply, values: list[Any], batched: list[bool]) -> Fu
         return _Rearrangement(node, values, moved)
     if _is_fixed_triangular_solve(op, values, batched):
         return partial(_apply_matrix, np.linalg.inv(values[0].reshape(values[0].shape[-2:])).T)
-    if not isinstance(op, HasInnerGraph) and all(
+    if not (isinstance(op, HasInnerGraph) or is_branch(op)) and all(
         isinstance(x.type, pt.TensorType) for x in node.inputs
     ):
         alone = Apply(op, [x.type() for x in node.inputs], [x.type() for x in node.outputs])

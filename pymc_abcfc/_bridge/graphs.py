@@ -121,7 +121,7 @@ def function_for(node: Apply) -> Function:
         return partial(shuffle_axes, op.new_order, op.drop)
     if function := elementwise_function(node):
         return function
-    if type(op).__name__ == "IfElse":  # Its module differs between versions.
+    if is_branch(op):
         return _choose
     if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
         return _check_density
@@ -131,6 +131,10 @@ def function_for(node: Apply) -> Function:
     if isinstance(op, HasInnerGraph):
         return partial(_locked, pytensor.function(alone.inputs, alone.outputs, mode="FAST_COMPILE"))
     return partial(_locked, _Perform(alone))
+
+
+def is_branch(op: Any) -> bool:
+    return type(op).__name__ == "IfElse"  # Its module differs between versions.
 
 
 def elementwise_function(node: Apply) -> Function | None:

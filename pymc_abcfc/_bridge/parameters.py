@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.logprob.transforms import CircularTransform
 from pytensor.tensor import TensorVariable
 
 from pymc_abcfc._bridge.batching import BatchedGraph
-from pymc_abcfc._bridge.graphs import has_random_inputs
+from pymc_abcfc._bridge.model_graphs import model_graphs
 from pymc_abcfc._bridge.prior_draws import PriorDraws
 
 _PILOT_DRAWS = 200
@@ -57,31 +56,13 @@ class ParameterSpace:
         inputs = [model.rvs_to_values[rv] for rv in model.free_RVs]
         example = [value[0] for value in self.split(self.example)]
 
-        likelihoods = [rv for rv in model.observed_RVs if rv not in simulators]
-        priors = model.free_RVs if self.has_density else []
-        terms = [*priors, *likelihoods, *model.potentials]
-        logps = [logp.sum() for logp in model.logp(terms, sum=False)] if terms else []
-        # A discrete value outside its support could be used as an index, so it is caught first.
-        gates = [logp for rv, logp in zip(priors, logps, strict=False) if "float" not in rv.dtype]
-        self._log_priors = [BatchedGraph(inputs, [gate], example) for gate in gates]
-        self._log_priors.append(
-            BatchedGraph(
-                inputs,
-                [_total([logp for logp in logps[: len(priors)] if logp not in gates])],
-                example,
-            )
-        )
-
-        reported = [*model.free_RVs, *model.deterministics]
-        parameters = [rv.owner.op.dist_params(rv.owner) for rv in simulators]
-        graphs = model.replace_rvs_by_values([*reported, *(p for ps in parameters for p in ps)])
-        _refuse_hidden_randomness(graphs[len(reported) :])
-        self._reported = [variable.name for variable in reported]
-        self._values = BatchedGraph(inputs, graphs[: len(reported)], example)
-        self._parameter_counts = [len(ps) for ps in parameters]
-        factor = _total(logps[len(priors) :])
-        self._inputs = BatchedGraph(inputs, [factor, *graphs[len(reported) :]], example)
-        self.has_factors = bool(likelihoods or model.potentials)
+        graphs = model_graphs(model, simulators, self.has_density)
+        self._log_priors = [BatchedGraph(inputs, [logp], example) for logp in graphs.log_priors]
+        self._log_factor = BatchedGraph(inputs, [graphs.log_factor], example)
+        self._parameters = [BatchedGraph(inputs, ps, example) for ps in graphs.parameters]
+        self._values = BatchedGraph(inputs, list(graphs.values.values()), example)
+        self._reported = list(graphs.values)
+        self.has_factors = bool(model.potentials) or len(model.observed_RVs) > len(simulators)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Prior positions: fewer than `count` if a transform restricts the prior, as order does."""
@@ -122,9 +103,15 @@ class ParameterSpace:
 
     def evaluate(self, position: np.ndarray) -> tuple[np.ndarray, list[list[np.ndarray]]]:
         """The sum of potentials and ordinary log-likelihoods, and each simulator's parameters."""
-        factor, *flat = self._inputs(*self.split(position))
-        parameters = [[flat.pop(0) for _ in range(count)] for count in self._parameter_counts]
-        return np.where(np.isnan(factor), -np.inf, factor), parameters
+        return self.log_factor(position), self.parameters(position)
+
+    def log_factor(self, position: np.ndarray) -> np.ndarray:
+        factor = self._log_factor.first(*self.split(position))
+        return np.where(np.isnan(factor), -np.inf, factor)
+
+    def parameters(self, position: np.ndarray) -> list[list[np.ndarray]]:
+        values = self.split(position)
+        return [graph(*values) for graph in self._parameters]
 
     def values(self, position: np.ndarray) -> dict[str, np.ndarray]:
         """The free variables and the deterministics, by name."""
@@ -155,10 +142,6 @@ class ParameterSpace:
                 )
 
 
-def _total(terms: Sequence[TensorVariable]) -> TensorVariable:
-    return sum(terms, pt.constant(0.0, dtype="float64"))
-
-
 def _lacks_density(model: pm.Model, rv: TensorVariable, draws: np.ndarray) -> bool:
     """Whether `rv` can only be drawn, or is continuous with point masses, as if censored."""
     if hasattr(rv.owner.op, "sum_stat"):
@@ -173,12 +156,3 @@ def _lacks_density(model: pm.Model, rv: TensorVariable, draws: np.ndarray) -> bo
         except NotImplementedError:
             return True
     return False
-
-
-def _refuse_hidden_randomness(graphs: Sequence[TensorVariable]) -> None:
-    for graph in graphs:
-        if has_random_inputs(graph):
-            raise ValueError(
-                "A simulator's parameter depends on a random variable that is not in the model. "
-                "Give that variable a name in place of `.dist()`, or draw it in the simulator."
-            )

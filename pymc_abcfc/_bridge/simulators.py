@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,12 @@ class PyMCSimulator:
     epsilon: TensorVariable
 
 
+def _log_kernel(
+    graph: Graph, epsilon: np.ndarray, observed: np.ndarray, simulated: np.ndarray
+) -> np.ndarray:
+    return graph.first(epsilon, observed, simulated)
+
+
 def read_pymc_simulator(variable: TensorVariable, data: np.ndarray) -> PyMCSimulator:
     op = variable.owner.op
     parts = type(op)
@@ -72,7 +79,7 @@ def read_pymc_simulator(variable: TensorVariable, data: np.ndarray) -> PyMCSimul
     distance: Any = distances.get(parts._distance)
     if distance is None:
         inputs = [op.epsilon.type(), summary.type(), summary.type()]
-        distance = Graph(inputs, [pt.as_tensor(parts._distance(*inputs))]).first
+        distance = partial(_log_kernel, Graph(inputs, [pt.as_tensor(parts._distance(*inputs))]))
 
     has_size = isinstance(op.size_param(variable.owner), TensorVariable)
     return PyMCSimulator(

@@ -67,7 +67,7 @@ def regression_adjust(
     adjusted, free = position.copy(), ~space.discrete
     if offsets.size and free.any():
         adjusted[:, free] = _adjust(position[:, free], offsets, method, rng)
-    forbidden = ~np.isfinite(space.log_prior(adjusted) + space.evaluate(adjusted)[0])
+    forbidden = ~np.isfinite(space.log_prior(adjusted) + space.log_factor(adjusted))
     adjusted[forbidden] = position[forbidden]
 
     shape = posterior.sizes["chain"], posterior.sizes["draw"]

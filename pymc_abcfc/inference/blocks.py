@@ -97,7 +97,7 @@ def propose(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Parameters]:
     """Exactly `block.size` positions that the prior and the potentials allow."""
     space = problem.space
-    positions, log_ratios, found, tried = [], [], 0, 0
+    parts, found, tried = [], 0, 0
     while found < block.size:
         if tried > _MOST_PROPOSALS and found < 1e-5 * tried:
             raise ValueError(
@@ -108,11 +108,11 @@ def propose(
             int(1.1 * (block.size - found) * (tried + 1) / (found + 1)) + 8, _PROPOSALS_AT_ONCE
         )
         position, log_ratio = block.proposal.draw(space, count, rng)
-        if space.has_factors and len(position):
-            allowed = np.isfinite(space.evaluate(position)[0])
-            position, log_ratio = position[allowed], log_ratio[allowed]
-        positions.append(position)
-        log_ratios.append(log_ratio)
-        found, tried = found + len(position), tried + count
-    position = np.concatenate(positions)[: block.size]
-    return position, np.concatenate(log_ratios)[: block.size], *space.evaluate(position)
+        tried += count
+        if len(position):
+            log_factor = space.log_factor(position)
+            rows = np.flatnonzero(np.isfinite(log_factor))[: block.size - found]
+            parts.append((position.take(rows, axis=0), log_ratio[rows], log_factor[rows]))
+            found += len(rows)
+    position, log_ratio, log_factor = map(np.concatenate, zip(*parts, strict=True))
+    return position, log_ratio, log_factor, space.parameters(position)

@@ -43,7 +43,7 @@ class Checkpoint:
         )
         epsilons = [np.ravel(c.epsilon) for c in problem.comparisons if c.epsilon is not None]
         factors = (
-            problem.space.evaluate(problem.space.draw(50, np.random.default_rng(0)))[0]
+            problem.space.log_factor(problem.space.draw(50, np.random.default_rng(0)))
             if problem.space.has_factors
             else np.empty(0)
         )

@@ -1,10 +1,13 @@
 """Whether a lower tolerance would still change the posterior.
 
 At tolerance zero the accepted summaries are all equal. So whatever share of the parameters'
-variance they still explain, among the accepted particles, is due to the tolerance.
+variance they still explain, among the accepted particles, is due to the tolerance. So is
+any shift between the mean of all accepted particles and that of the nearest.
 """
 
 import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from pymc_abcfc._bridge.parameters import ParameterSpace
 from pymc_abcfc.inference.mixtures import Clusters, log_sum_exp
@@ -13,6 +16,8 @@ from pymc_abcfc.inference.stages import Population
 
 NEGLIGIBLE = 0.1
 """This share of the variance makes a standard deviation 5% too large."""
+_SHIFT_WEIGHT = 10
+"""Makes a shift of a tenth of a standard deviation count as much as that share."""
 _MOST_REGRESSORS = 30
 
 
@@ -27,8 +32,16 @@ def tolerance_effect(
         [w / w.sum() for w in map(truncate, map(population.target.weights, population.chains))]
     )
     position = space.rounded(particles.position)
-    regressors = np.column_stack([particles.distance, _leading(particles.summaries, weights)])
-    effects = [_explained(position, regressors, weights)]
+    # Summaries with no scale, beside some that have one, are compared by a fixed `epsilon`.
+    scaled = ~np.isnan(population.metric.scale)
+    summaries = particles.summaries[:, scaled] if scaled.any() else particles.summaries
+    regressors = np.column_stack([particles.distance, _leading(summaries, weights)])
+    # Normal scores keep a long tail, such as a transform makes at an edge, from hiding an effect.
+    scores = ndtri(rankdata(position, axis=0) / (len(position) + 1))
+    effects = [_explained(x, regressors, weights) for x in (position, scores)]
+    effects.append(
+        _SHIFT_WEIGHT * _squared_shift(scores, regressors[:, 1:], particles.distance, weights)
+    )
 
     # Across modes or along a curve, the dependence is linear only within each cluster.
     terms = clusters.log_terms(particles.position)
@@ -63,6 +76,22 @@ def _explained(position: np.ndarray, regressors: np.ndarray, weights: np.ndarray
     joint = ((basis.T @ directions) ** 2).sum() / max(directions.shape[1], 1)
     chance = basis.shape[1] / size
     return (max(marginal, joint) - chance) / (1 - chance)
+
+
+def _squared_shift(
+    position: np.ndarray, summaries: np.ndarray, distance: np.ndarray, weights: np.ndarray
+) -> float:
+    """How far a linear fit at the nearest summaries lies from the mean, in standard deviations.
+
+    The observed summaries themselves may be out of the model's reach.
+    """
+    root = np.sqrt(weights / weights.sum())[:, None]
+    basis = _orthonormal(root * _standardise(summaries, weights))
+    nearest = distance <= np.quantile(distance, 0.05, weights=weights, method="inverted_cdf")
+    offset = np.average(basis[nearest] / root[nearest], axis=0, weights=weights[nearest])
+    shifts = offset @ basis.T @ (root * _standardise(position, weights))
+    noise = offset @ offset * (1 + 2 * np.log(len(shifts))) / effective_size(weights)
+    return (shifts**2).max() - noise
 
 
 def _leading(summaries: np.ndarray, weights: np.ndarray) -> np.ndarray:

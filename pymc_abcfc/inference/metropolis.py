@@ -42,7 +42,7 @@ class ABCMetropolis(ChainStep):
 
     A short SMC run, made when the step is created, finds the tolerance, the distance, a proposal
     and the starting values, so all chains have one target. Each draw then makes about as many
-    independent proposals as one acceptance takes, and one random-walk proposal whose scale is
+    independent proposals as two acceptances take, and one random-walk proposal whose scale is
     tuned. It updates all free variables, discrete ones included, and ignores `initvals`.
 
     Parameters
@@ -112,7 +112,8 @@ class ABCMetropolis(ChainStep):
         self.target, self.metric = population.target, population.metric
         self.proposal: FittedProposal = proposal
         self.starts = population.chains[0]
-        self.updates = min(math.ceil(1 / pilot.records[-1].acceptance), _MOST_UPDATES)
+        self.acceptance = pilot.records[-1].acceptance
+        self.updates = min(math.ceil(2 / self.acceptance), _MOST_UPDATES)
         self.lowest_log_prior = problem.space.log_prior(self.starts.position).min() - 20
         clusters = proposal.clusters
         self.walk = np.linalg.cholesky(np.tensordot(clusters.shares, clusters.covariances, 1))
@@ -171,7 +172,7 @@ class ABCMetropolis(ChainStep):
             self.state, accepted = state, True
         if self.tune:
             self.tuned += 1
-            error = accepted - _WALK_ACCEPTANCE / self.updates
+            error = accepted - _WALK_ACCEPTANCE * self.acceptance
             self.scaling = float(
                 np.clip(self.scaling * math.exp(error / math.sqrt(self.tuned)), 0.05, 3)
             )
@@ -184,7 +185,7 @@ class ABCMetropolis(ChainStep):
         # A simulator may hang or raise at values that the prior all but rules out.
         rows = np.flatnonzero(log_prior > self.lowest_log_prior)
         if len(rows) and space.has_factors:
-            rows = rows[np.isfinite(space.evaluate(position[rows])[0])]
+            rows = rows[np.isfinite(space.log_factor(position[rows]))]
         if not len(rows):
             return states
         log_factor, parameters = space.evaluate(position[rows])

@@ -30,7 +30,7 @@ def fit_clusters(points: np.ndarray, weights: np.ndarray, rng: np.random.Generat
     """Fit by EM with 1, 2, 4, ... clusters, and keep the best by an information criterion."""
     weights = weights / weights.sum()
     size, dimension = effective_size(weights), points.shape[1]
-    cost = 1.5 * (1 + dimension + dimension * (dimension + 1) / 2)
+    cost = 8 + 1.5 * (dimension + dimension * (dimension + 1) / 2)
     spread = np.sqrt(weights @ (points - weights @ points) ** 2)
     spread = np.maximum(spread, 1e-14 * np.abs(points).max(axis=0) + 1e-150)
 
@@ -106,12 +106,13 @@ class StudentMixture:
             parts.append(self.means[k, :, None] + normal * stretch)
         return np.hstack(parts).take(rng.permutation(count), axis=1).T
 
+    def log_parts(self, points: np.ndarray) -> np.ndarray:
+        """ln(share · density) of each component at each point: shape (k, n)."""
+        squares = _squares(self.inverse_roots, self.means, points) / self.degrees[:, None]
+        return self.log_peaks[:, None] - self.powers[:, None] * np.log(1 + squares)
+
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        squares = _squares(self.inverse_roots, self.means, points)
-        return log_sum_exp(
-            self.log_peaks[:, None]
-            - self.powers[:, None] * np.log(1 + squares / self.degrees[:, None])
-        )
+        return log_sum_exp(self.log_parts(points))
 
 
 def log_sum_exp(terms: np.ndarray) -> np.ndarray:

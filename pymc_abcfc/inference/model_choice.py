@@ -118,7 +118,7 @@ def _predictive_sample(
     problem: Problem, table: SimulationTable, rng: np.random.Generator
 ) -> np.ndarray:
     """Equally weighted summaries, with the noise that a stated `epsilon` stands for."""
-    weights = relative_weights(problem.space.evaluate(table.position)[0])
+    weights = relative_weights(problem.space.log_factor(table.position))
     summaries = table.summaries.to_numpy()[resample(weights, len(table), rng)]
     for comparison, columns in zip(problem.comparisons, problem.columns, strict=True):
         noise = rng.laplace if comparison.distance == "laplace" else rng.normal

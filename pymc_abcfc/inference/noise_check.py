@@ -7,7 +7,7 @@ from pymc_abcfc.inference.proposals import PriorProposal
 from pymc_abcfc.inference.stages import Run
 
 _FEWEST_VALUES = 30
-_POINTS = 5
+_POINTS = 7
 _REPEATS = 24
 _HOPELESS = 15.0
 
@@ -31,11 +31,11 @@ def refuse_raw_noise(run: Run) -> None:
     seed = np.random.SeedSequence(0)
     rng = np.random.default_rng(seed)
     position = propose(problem, Block(seed, _POINTS, PriorProposal()), rng)[0].repeat(_REPEATS, 0)
-    summaries = problem.simulate(position, problem.space.evaluate(position)[1], rng)
+    summaries = problem.simulate(position, problem.space.parameters(position), rng)
     run.budget.spend(len(position))
     for comparison, columns in suspects:
         repeats = summaries[:, 0, columns].reshape(_POINTS, _REPEATS, -1)
-        if sum(_is_noise(values, comparison.widths()) for values in repeats) > _POINTS / 2:
+        if _is_noise(repeats, comparison.observed, comparison.widths()):
             raise ValueError(
                 f"`{comparison.name}` compares {repeats.shape[2]} values one by one, but they are "
                 "mostly noise, so no simulation can come near the data and the posterior would "
@@ -44,16 +44,18 @@ def refuse_raw_noise(run: Run) -> None:
             )
 
 
-def _is_noise(values: np.ndarray, widths: np.ndarray) -> bool:
-    if not np.isfinite(values).all():
-        return False
-    pattern = values.mean(axis=0)
-    noise = values - pattern
+def _is_noise(repeats: np.ndarray, observed: np.ndarray, widths: np.ndarray) -> bool:
+    """Whether values of shape (points, repeats, d) have no pattern, and noise that matters."""
+    repeats = repeats[np.isfinite(repeats).all(axis=(1, 2))]
+    pattern = repeats.mean(axis=1, keepdims=True)
+    noise = repeats - pattern
     # Noise that all values share, such as a random level, is easy to match.
-    independent = (noise - noise.mean(axis=1, keepdims=True)).var()
-    if pattern.var() >= independent / 2:
+    independent = noise.var(axis=2).mean(axis=1)
+    if (pattern.var(axis=(1, 2)) < independent / 2).sum() <= _POINTS / 2:
         return False
     if not widths.all():
         return True
-    variances = np.linalg.svd(noise / widths, compute_uv=False) ** 2 / (len(values) - 1)
-    return bool(0.5 * np.log1p(variances).sum() > _HOPELESS)
+    variances = np.linalg.svd(noise / widths, compute_uv=False) ** 2 / (_REPEATS - 1)
+    possible = 0.5 * np.log1p(variances).sum(axis=1).max()
+    needed = 0.5 * np.log1p(observed.var() / widths**2).sum()
+    return bool(min(possible, needed) > _HOPELESS)

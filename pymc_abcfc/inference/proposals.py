@@ -6,9 +6,15 @@ import numpy as np
 
 from pymc_abcfc._bridge.parameters import ParameterSpace
 from pymc_abcfc.inference.mixtures import Clusters, StudentMixture, fit_clusters, log_sum_exp
-from pymc_abcfc.inference.particles import effective_size, resample, roulette, truncate
+from pymc_abcfc.inference.particles import (
+    effective_size,
+    relative_weights,
+    resample,
+    roulette,
+    truncate,
+)
 
-_SHARES = {"clusters": 0.87, "whole": 0.10, "prior": 0.03}
+_SHARES = {"clusters": 0.8, "whole": 0.16, "prior": 0.04}
 _PRIOR_DRAWS = 200
 _MOST_POINTS = 1500
 
@@ -39,7 +45,7 @@ class FittedProposal:
         position = self.mixture.draw(count, rng)
         log_ratio = space.log_prior(position) - self.mixture.log_density(position)
         rows, correction = roulette(log_ratio, self.log_floor, rng)
-        return position[rows], log_ratio[rows] + correction
+        return position.take(rows, axis=0), log_ratio[rows] + correction
 
 
 Proposal = PriorProposal | FittedProposal
@@ -81,10 +87,31 @@ def fit_proposal(
     at_close, at_wide = close.log_density(position), wide.log_density(position)
     log_terms = np.log(weights) + log_kernel[rows] + log_prior
     close_wins = log_sum_exp(log_terms - at_close) < log_sum_exp(log_terms - at_wide) - 0.2
-    mixture, log_density = (close, at_close) if close_wins else (wide, at_wide)
+    mixture = _rebalanced(close if close_wins else wide, position, log_terms)
+    log_density = mixture.log_density(position)
 
     low_ratio = np.quantile(log_prior - log_density, 0.02, weights=weights, method="inverted_cdf")
     return FittedProposal(clusters, mixture, float(low_ratio) - 2, float(-weights @ at_close))
+
+
+def _rebalanced(
+    mixture: StudentMixture, position: np.ndarray, log_terms: np.ndarray
+) -> StudentMixture:
+    """Move the shares halfway to those that minimise Σ exp(log_terms) / q.
+
+    That sum estimates the second moment of the next weights, which thin spots in q inflate.
+    """
+    log_parts = mixture.log_parts(position)
+    log_density = log_sum_exp(log_parts)
+    parts, terms = np.exp(log_parts - log_density), relative_weights(log_terms - log_density)
+    factors = np.ones(len(parts))
+    for _ in range(10):
+        factors *= np.sqrt(parts @ (terms / (factors @ parts) ** 2) / mixture.shares + 1e-300)
+        factors /= factors @ mixture.shares
+    scales = mixture.roots @ mixture.roots.transpose(0, 2, 1)
+    return StudentMixture(
+        mixture.shares * (0.5 * factors + 0.5), mixture.means, scales, mixture.degrees
+    )
 
 
 def _mixture(

@@ -145,7 +145,7 @@ def _select_from(table: SimulationTable, whole: Problem, run: Run, stage: Stage)
         ]
     )
     particles = weigh(
-        problem, position, np.zeros(rows), problem.space.evaluate(position)[0], summaries[:, None]
+        problem, position, np.zeros(rows), problem.space.log_factor(position), summaries[:, None]
     )
     sample = particles[:SAMPLE_SIZE]
     refuse_empty(problem, [particles[count - 1 :]], rows, 0)

@@ -143,8 +143,7 @@ def report_shortfalls(
         shortfall = f"at tolerance {target.tolerance:.3g}, short of {run.tolerance:.3g}"
     elif stop_reason == "budget" and effect > _TOO_WIDE:
         shortfall = (
-            f"at tolerance {target.tolerance:.3g}, which still causes about {effect:.0%} of the "
-            "posterior variance"
+            f"at tolerance {target.tolerance:.3g}, which still widens or shifts the posterior"
         )
     elif stop_reason == "interrupted":
         shortfall = f"after {len(records)} stages, and these are the draws of the last"

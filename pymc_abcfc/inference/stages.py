@@ -195,7 +195,7 @@ def _round_size(run: Run, chains: int, wanted: float) -> int:
 
 def _block_sizes(problem: Problem, count: int) -> list[int]:
     """Sizes that depend on the problem alone, so that the number of workers can't change a draw."""
-    smallest, largest = (2048, 8192) if problem.batched else (32, 2048)
+    smallest, largest = (4096, 8192) if problem.batched else (32, 2048)
     simulations = np.clip(count * problem.replicates / 8, smallest, largest)
     blocks = math.ceil(count / max(simulations // problem.replicates, 1))
     return [count // blocks + (index < count % blocks) for index in range(blocks)]
