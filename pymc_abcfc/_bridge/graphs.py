@@ -33,7 +33,7 @@ _ELEMENTWISE: dict[type, Callable[..., Any]] = {
     ps.Cast: lambda x: x,
     ps.Identity: lambda x: x,
     ps.Second: lambda x, y: np.broadcast_arrays(x, y)[1],
-    ps.Clip: np.clip,
+    ps.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
 }

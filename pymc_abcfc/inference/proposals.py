@@ -14,7 +14,8 @@ from pymc_abcfc.inference.particles import (
     truncate,
 )
 
-_SHARES = {"clusters": 0.8, "whole": 0.16, "prior": 0.04}
+_GUARD_SHARES = (0.14, 0.08, 0.03)
+"""Of a component over all the clusters, a wider one, and one over the prior."""
 _PRIOR_DRAWS = 200
 _MOST_POINTS = 1500
 
@@ -71,7 +72,9 @@ def fit_proposal(
     `log_kernel` is the part of each log weight that does not depend on the proposal.
     """
     rows = np.flatnonzero(weights)
-    weights = truncate(weights[rows])
+    plain, weights = weights, truncate(weights[rows])
+    log_kernel = log_kernel.copy()
+    log_kernel[rows] += np.log(plain[rows] / weights)  # Thin spots show in the heavy weights.
     if effective_size(weights) < space.size + 4:
         return None
     if len(rows) > (most := max(_MOST_POINTS, 2 * space.size**2)):
@@ -97,7 +100,7 @@ def fit_proposal(
 def _rebalanced(
     mixture: StudentMixture, position: np.ndarray, log_terms: np.ndarray
 ) -> StudentMixture:
-    """Move the shares halfway to those that minimise Σ exp(log_terms) / q.
+    """Move the shares most of the way to those that minimise Σ exp(log_terms) / q.
 
     That sum estimates the second moment of the next weights, which thin spots in q inflate.
     """
@@ -110,7 +113,7 @@ def _rebalanced(
         factors /= factors @ mixture.shares
     scales = mixture.roots @ mixture.roots.transpose(0, 2, 1)
     return StudentMixture(
-        mixture.shares * (0.5 * factors + 0.5), mixture.means, scales, mixture.degrees
+        mixture.shares * (0.6 * factors + 0.4), mixture.means, scales, mixture.degrees
     )
 
 
@@ -129,11 +132,13 @@ def _mixture(
     mean = clusters.shares @ clusters.means
     offsets = clusters.means - mean
     whole = np.tensordot(clusters.shares, scales + offsets[:, :, None] * offsets[:, None], 1)
+    # A ladder of scales up to the prior's, so that a broad skirt under a sharp peak is not lost.
+    root = np.linalg.cholesky(whole)
+    relative, directions = np.linalg.eigh(root.T @ (root / variances[:, None]))
+    between = root @ directions * np.sqrt(np.clip(relative.clip(1e-300) ** -0.5, 1, 25))
     return StudentMixture(
-        shares=np.append(
-            _SHARES["clusters"] * clusters.shares, [_SHARES["whole"], _SHARES["prior"]]
-        ),
-        means=np.vstack([clusters.means, mean, centre]),
-        scales=np.concatenate([scales, [1.5 * whole, np.diag(variances)]]),
-        degrees=np.append(np.full(len(scales), 8.0 + 3 * len(centre)), [3.0, 3.0]),
+        shares=np.append((1 - sum(_GUARD_SHARES)) * clusters.shares, _GUARD_SHARES),
+        means=np.vstack([clusters.means, mean, mean, centre]),
+        scales=np.concatenate([scales, [1.5 * whole, between @ between.T, np.diag(variances)]]),
+        degrees=np.append(np.full(len(scales), 8.0 + 3 * len(centre)), [3.0, 2.0, 3.0]),
     )

@@ -70,6 +70,7 @@ def build_results(
     rows = [resample(w, draws, rng) for w in weights]
     drawn = join([particles[r] for particles, r in zip(population.chains, rows, strict=True)])
     sizes = [effective_size(w) for w in weights]
+    total_size = chains**2 / sum(1 / size for size in sizes)  # The chains weigh the same.
     distinct = [len(np.unique(r)) for r in rows]
 
     def by_chain(values: np.ndarray) -> np.ndarray:
@@ -107,14 +108,14 @@ def build_results(
         "failed_simulations": sum(record.failed for record in records),
         "replicates": problem.replicates,
         "acceptance_rate": records[-1].acceptance,
-        "effective_draws": sum(sizes),
+        "effective_draws": total_size,
         "distinct_draws": sum(distinct),
         "sampling_time": run.budget.elapsed,
     }
     report_shortfalls(run, population, records, stop_reason)
-    if sum(sizes) < min(draws * chains / 4, 150) and stop_reason != "interrupted":
+    if total_size < min(draws * chains / 4, 150) and stop_reason != "interrupted":
         warnings.warn(
-            f"The draws are worth only {sum(sizes):.0f} independent ones. {_CURE}", stacklevel=3
+            f"The draws are worth only {total_size:.0f} independent ones. {_CURE}", stacklevel=3
         )
     groups = {"posterior": posterior, "sample_stats": sample_stats}
     groups = {name: group.assign_attrs(report) for name, group in groups.items()}

@@ -67,10 +67,8 @@ class Schedule:
     def next(self, records: Sequence[StageRecord]) -> Plan | StopReason:
         last, affordable = records[-1], self.run.affordable(self.chains)
         if reason := self.settled(last):
-            if (
-                last.effective_draws >= 0.95 * self.draws
-                or affordable * last.acceptance < 1.2 * last.effective_draws
-            ):
+            proposed = last.simulations / (self.chains * self.run.problem.replicates)
+            if last.effective_draws >= 0.95 * self.draws or affordable < 1.2 * proposed:
                 return reason
             if reason == "target":
                 return Plan(affordable, self.draws, last=True)

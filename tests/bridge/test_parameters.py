@@ -86,6 +86,7 @@ EXPRESSIONS = {
     "reduce": lambda v, k: pt.special.softmax(v).max() + pt.cumsum(v) @ v + pt.sort(v),
     "reshape": lambda v, k: pt.tile(v, 2).reshape((3, 2)).T / v.shape[0],
     "integers": lambda v, k: pt.reciprocal(k + 1) + (k + 1) ** -1.0 + k // 2 + (v > 0) + (v > 1),
+    "clip": lambda v, k: pt.clip(v, 0, v) + pt.softplus(v) + pt.log1mexp(-abs(v)) + pt.round(v),
     "branch": lambda v, k: pytensor.ifelse(k > 0, v, -v),
     "scan": lambda v, k: pytensor.scan(lambda a, b: a + b / 2, v, v[0], return_updates=False),
     "constant": lambda v, k: pt.ones(2),

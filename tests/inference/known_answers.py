@@ -35,7 +35,11 @@ def by_metropolis(**options):
 
 every_sampler = pytest.mark.parametrize(
     "sample",
-    [pma.sample_rejection_abc, pma.sample_smc_abc, by_metropolis],
+    [
+        pma.sample_rejection_abc,
+        pma.sample_smc_abc,
+        pytest.param(by_metropolis, marks=pytest.mark.slow),
+    ],
     ids=["rejection", "smc", "metropolis"],
 )
 

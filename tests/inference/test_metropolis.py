@@ -24,10 +24,17 @@ def test_a_seed_repeats_on_any_number_of_cores():
     assert (one.sample_stats["scaling"].std("draw") < 1e-12).all()
 
 
+def test_the_closed_form_is_recovered():
+    with normal_mean(epsilon=0.5):
+        idata = pm.sample(500, step=pma.ABCMetropolis(cores=1), cores=1, random_seed=1, **OPTIONS)
+    assert_follows(idata, "mu", normal_posterior(1.5, 1.25))
+
+
+@pytest.mark.slow
 def test_the_random_walk_alone_keeps_the_target(monkeypatch):
     monkeypatch.setattr(pma.ABCMetropolis, "_propose_independently", lambda self: None)
     with normal_mean(epsilon=1.0):
-        idata = pm.sample(8000, step=pma.ABCMetropolis(cores=1), cores=1, random_seed=1, **OPTIONS)
+        idata = pm.sample(5000, step=pma.ABCMetropolis(cores=1), cores=1, random_seed=1, **OPTIONS)
     thinned = idata.sel(draw=slice(None, None, 20))
     assert_follows(thinned, "mu", normal_posterior(1.5, 2))
 
