@@ -1,8 +1,10 @@
 """Forecast through a series as it would have been done at the time, refitting along the way."""
 
+import logging
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -27,8 +29,8 @@ Fit = Callable[[pm.Model, Results | None, np.random.Generator], Results]
 
 _FIT, _PILOT, _FILTER, _PATHS = range(4)
 _PILOT_EVERY = 50
-_REFIT_DRAWS = 100
-_REFIT_SIMULATIONS = 20_000
+_FEWEST_DRAWS, _MOST_DRAWS = 100, 500
+_FEWEST_SIMULATIONS, _SIMULATIONS = 20_000, 500_000
 
 
 def backtest(
@@ -67,8 +69,8 @@ def backtest(
     quantiles, cumulative, draws, particles
         As in `score_holdout`.
     simulations
-        The budget of the first fit, as in `sample_smc_abc`. A refit gets a twenty-fifth of it for
-        each step since the last, up to the whole.
+        The budget of the first fit, as in `sample_smc_abc`. A refit gets a twenty-fifth of it, or
+        at least 20,000, for each step since the last, up to the whole.
     fit
         `fit(model, last, rng)`, to replace `sample_smc_abc`. It gets a model with one window's
         data and the last results (None at first), and returns new results.
@@ -140,11 +142,25 @@ def _fit_by_smc(
     )
     if last is None:
         return sample(simulations=simulations)
-    budget = min(steps, 25) * (simulations / 25 if simulations else _REFIT_SIMULATIONS)
-    with warnings.catch_warnings():
-        # A refit is meant to end at its budget.
-        warnings.filterwarnings("ignore", "The budget ended|The .* draws are worth")
-        return sample(_REFIT_DRAWS, chains=1, simulations=budget, start=last)
+    whole = simulations or _SIMULATIONS
+    budget = min(whole, steps * max(whole / 25, _FEWEST_SIMULATIONS))
+    # A fit costs in proportion to its draws, and a forecast needs few of them.
+    draws = min(steps * _FEWEST_DRAWS, _MOST_DRAWS)
+    with _quietly():
+        return sample(draws, chains=1, simulations=budget, start=last)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The first fit has said what there is to say, and a refit is meant to end at its budget."""
+    log = logging.getLogger("pymc.abcfc")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            yield
+    finally:
+        log.setLevel(level)
 
 
 def _first_row(index: pd.Index, start: Any) -> int:
