@@ -50,7 +50,8 @@ def main():
     with build_model(series[:-250], summaries):
         idata = pma.sample_smc_abc(random_seed=1)
         scores = pma.score_holdout(idata, series[-250:], random_seed=1)
-    print(scores.drop_vars("pit").mean("time").to_dataframe().round(3))
+    # Under upward stable shocks the returns have no mean, and so no finite CRPS.
+    print(scores[["log_score", "quadratic_score"]].mean("time").to_dataframe().round(3))
 
 
 if __name__ == "__main__":

@@ -43,6 +43,13 @@ def test_moving_average_is_the_gaussian_likelihood():
     assert log_density(model, {"a_interval__": np.array(0.0)}) == pytest.approx(theirs, abs=1e-6)
 
 
+def test_initial_values_carry_over():
+    with pm.Model() as model:
+        process = pma.MA(pm.Normal("a", initval=0.25))
+        pma.ProcessSimulator("y", process, pma.Moments(), observed=[0.1, 0.5, -1])
+    assert pma.exact_model(model).initial_point()["a"] == model.initial_point()["a"] == 0.25
+
+
 def test_volatility_is_non_centred_and_skips_gaps():
     y = one(pma.StochasticVolatility(0, 0.9, 0.3), 50)
     y[7] = np.nan
