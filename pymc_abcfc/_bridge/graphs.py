@@ -27,7 +27,7 @@ from scipy import special
 # Ops keep scratch space of their own, which threads would share.
 _OP_LOCK = RLock()
 
-_ELEMENTWISE: dict[type, Callable[..., Any]] = {
+_ELEMENTWISE: dict[type, Any] = {
     ps.Add: lambda *terms: reduce(np.add, terms),
     ps.Mul: lambda *factors: reduce(np.multiply, factors),
     ps.Cast: lambda x: x,
