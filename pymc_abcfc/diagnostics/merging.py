@@ -21,29 +21,31 @@ def predictive_distances(first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:
     for name, predictive in {"first": first, "second": second}.items():
         if not isinstance(predictive, xr.Dataset) or not {"density", "cdf"} <= set(predictive):
             raise TypeError(f"`{name}` has no `density` and `cdf`. Use `predictive_density`.")
+    parts = [x[name] for x in (first, second) for name in ("density", "cdf")]
     try:
-        first, second = xr.align(first.sortby("value"), second.sortby("value"), join="exact")
+        parts = list(xr.broadcast(*xr.align(*parts, join="exact")))
     except ValueError:
         raise ValueError(
             "The predictives differ in their grids, horizons or series. Compute them alike."
         ) from None
-    grid = first["value"].to_numpy()
-    widths = xr.DataArray(np.gradient(grid) if len(grid) > 1 else [1.0], dims="value")
-    p, q = (_masses(predictive["density"] * widths) for predictive in (first, second))
-    total_variation = abs(p - q).sum("value") / 2
-    return xr.Dataset(
-        {
-            "rmse": ((first["cdf"] - second["cdf"]) ** 2).mean("value") ** 0.5,
-            "total_variation": total_variation,
-            "hellinger": (((p**0.5 - q**0.5) ** 2).sum("value") / 2) ** 0.5,
-            "overlap": 1 - total_variation,
-        }
-    )
+    grid, order = np.unique(first["value"].to_numpy(), return_index=True)
+    p, first_cdf, q, second_cdf = (x.transpose(..., "value").to_numpy()[..., order] for x in parts)
+    p, q = _masses(p, grid), _masses(q, grid)
+    total_variation = np.abs(p - q).sum(axis=-1) / 2
+    distances = {
+        "rmse": np.sqrt(((first_cdf - second_cdf) ** 2).mean(axis=-1)),
+        "total_variation": total_variation,
+        "hellinger": np.sqrt(((np.sqrt(p) - np.sqrt(q)) ** 2).sum(axis=-1) / 2),
+        "overlap": 1 - total_variation,
+    }
+    labels = parts[0].isel(value=0, drop=True)
+    return xr.Dataset({name: (labels.dims, x) for name, x in distances.items()}, labels.coords)
 
 
-def _masses(masses: xr.DataArray) -> xr.DataArray:
-    totals = masses.sum("value", skipna=False)
-    worst = totals.to_numpy().flat[np.abs(totals.to_numpy() - 1).argmax()]
+def _masses(density: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    masses = density * (np.gradient(grid) if len(grid) > 1 else 1)
+    totals = masses.sum(axis=-1, keepdims=True)
+    worst = totals.flat[np.abs(totals - 1).argmax()]
     if not abs(worst - 1) <= _LOST_MASS:
         raise ValueError(
             f"A density integrates to {worst:.3g} over the grid, so the distances would be wrong. "

@@ -19,7 +19,7 @@ from pymc_abcfc.diagnostics.replication import (
     replicate,
 )
 from pymc_abcfc.inference.problem import read_problem
-from pymc_abcfc.inference.warning_signs import price_advice
+from pymc_abcfc.inference.warning_signs import price_warning
 
 SIMULATIONS, FEWEST_SIMULATIONS = 2000, 400
 _ACCEPTANCE = np.array([0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
@@ -34,7 +34,7 @@ class Fit:
     Attributes
     ----------
     fits
-        Whether `p_value` is above the level.
+        Whether `p_value` is above the level, and there is no `advice`.
     p_value
         Twice the smaller of the next two.
     distance_p_value
@@ -48,7 +48,7 @@ class Fit:
         The `tolerance` at which the data accept each share of the simulations, with the `lower`,
         `median` and `upper` tolerances that data from the model need.
     advice
-        A likely cause of a misfit, if one is seen.
+        A warning, if the data look like prices and the model's like returns.
     """
 
     fits: bool
@@ -65,6 +65,8 @@ class Fit:
     def __repr__(self) -> str:
         if self.fits:
             return f"The model reproduces the observed summaries (p = {self.p_value:.2g})."
+        if self.advice:
+            return self.advice
         worst = self.summaries.iloc[np.argsort(-self.summaries["z"].abs().to_numpy())[:3]]
         outside = "; ".join(
             f"{row.Index} is {row.observed:.3g}, against {row.lower:.3g} to {row.upper:.3g}"
@@ -72,10 +74,7 @@ class Fit:
             if not row.lower <= row.observed <= row.upper
         )
         cause = outside or "each is usual, but not their combination"
-        return (
-            f"The model can't reproduce the observed summaries (p = {self.p_value:.2g}): {cause}. "
-            f"{self.advice}"
-        ).strip()
+        return f"The model can't reproduce the summaries (p = {self.p_value:.2g}): {cause}."
 
 
 def check_fit(
@@ -138,14 +137,15 @@ def check_fit(
         "z": (observed - standardise.centre) / standardise.scale,
     }
     acceptance = {"tolerance": tolerances[:, 0], **_band(tolerances[:, 1:].T)}
+    advice = price_warning(model, problem, position)
     return Fit(
-        fits=p_value > level,
+        fits=p_value > level and not advice,
         p_value=p_value,
         distance_p_value=p_values[0],
         acceptance_p_value=p_values[1],
         summaries=pd.DataFrame(summaries, pd.Index(problem.summary_names, name="summary")),
         acceptance=pd.DataFrame(acceptance, pd.Index(_ACCEPTANCE, name="acceptance")),
-        advice="" if p_value > level else price_advice(model),
+        advice=advice,
     )
 
 

@@ -16,7 +16,7 @@ from pymc_abcfc.diagnostics.calibration import Calibration, check_calibration
 from pymc_abcfc.diagnostics.draws import has_accepted
 from pymc_abcfc.forecasting.posterior import read_posterior
 from pymc_abcfc.inference.table import SimulationTable
-from pymc_abcfc.inference.warning_signs import TOO_WIDE, enough_draws
+from pymc_abcfc.inference.warning_signs import CURE, TOO_WIDE, enough_draws
 
 Verdict = Literal["ok", "problem", "skipped"]
 
@@ -25,7 +25,6 @@ _LARGE_GAP = 0.5
 _MANY_FAILURES = 0.1
 _FEWEST_REPLICATES = 50
 _COLOURS = {"ok": "#1a7f37", "problem": "#cf222e", "skipped": "#6e7781"}
-_MORE = "Raise `simulations`, or use fewer or more informative summaries."
 
 
 @dataclass(frozen=True)
@@ -148,7 +147,7 @@ def _judge(passed: bool, finding: str, cure: str, details: Any = None) -> Check:
 def _tolerance(attrs: Mapping[str, Any]) -> Check:
     if attrs.get("beta", 1) < 1:
         finding = f"The run ended with the model's kernel raised to the power {attrs['beta']:.2g}."
-        return Check("problem", finding, _MORE)
+        return Check("problem", finding, CURE)
     tolerance, effect = attrs.get("tolerance", np.nan), attrs.get("tolerance_effect", np.nan)
     if np.isnan(tolerance) or np.isnan(effect) or "adjustment" in attrs:
         return Check(
@@ -156,7 +155,10 @@ def _tolerance(attrs: Mapping[str, Any]) -> Check:
             "These draws don't come straight from a tolerance.",
             "If `epsilon` is not meant as noise, compare with a fit that leaves it out.",
         )
-    finding = f"A tolerance of {tolerance:.3g} causes about {effect:.0%} of the posterior variance."
+    finding = (
+        f"A tolerance of {tolerance:.3g} widens or shifts the posterior by as much as "
+        f"{effect:.0%} of its variance."
+    )
     if attrs.get("quantile", 0) > attrs.get("rate_quantile", 1):
         finding += (
             f" The quantile is {attrs['quantile']:.2g}, and the rate for this much data asks for "
@@ -164,13 +166,13 @@ def _tolerance(attrs: Mapping[str, Any]) -> Check:
         )
     sampler = "Use `sample_smc_abc`. " if attrs["sampler"] == "rejection" else ""
     lower = "Lower `tolerance`, or leave it out. " if attrs["stop_reason"] == "target" else ""
-    return _judge(effect <= TOO_WIDE, finding, sampler + lower + _MORE)
+    return _judge(effect <= TOO_WIDE, finding, sampler + lower + CURE)
 
 
 def _draws(attrs: Mapping[str, Any], sizes: Mapping[str, int]) -> Check:
     draws, effective = sizes["chain"] * sizes["draw"], attrs["effective_draws"]
-    finding = f"The {draws:,} draws are worth {effective:,.0f} independent ones."
-    return _judge(effective >= enough_draws(draws), finding, _MORE)
+    finding = f"The {draws:,} draws are worth {min(effective, draws):,.0f} independent ones."
+    return _judge(effective >= enough_draws(draws), finding, CURE)
 
 
 def _failures(attrs: Mapping[str, Any]) -> Check:

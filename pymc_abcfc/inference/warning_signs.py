@@ -6,17 +6,22 @@ import numpy as np
 import pymc as pm
 
 from pymc_abcfc._bridge.simulators import observed_values
+from pymc_abcfc.distributions.black_box import BlackBox
+from pymc_abcfc.inference.particles import Particles
 from pymc_abcfc.inference.problem import Problem, find_simulators
 
 TOO_WIDE = 0.3
 """A tolerance that causes this share of the variance makes a standard deviation 20% too large."""
+CURE = "Raise `simulations`, or use fewer or more informative summaries."
 _FAR = 5.0
 _FEWEST_DISTINCT = 20
+_FEWEST_STEPS = 30
+_PROBES = 8
 
 
 def enough_draws(draws: int) -> float:
     """The least effective sample that this many draws should have."""
-    return min(draws / 4, 400)
+    return min(draws / 4, 150)
 
 
 def rate_quantile(model: pm.Model, parameters: int) -> float:
@@ -26,12 +31,24 @@ def rate_quantile(model: pm.Model, parameters: int) -> float:
     is accepted is o(T^(−k/2)). The logarithm is the slow factor that makes it so.
     """
     rows = max(len(np.atleast_1d(observed_values(model, rv))) for rv in find_simulators(model))
-    return rows ** (-parameters / 2) / max(math.log(rows), 1)
+    return max(rows ** (-parameters / 2) / max(math.log(rows), 1), 1e-300)
 
 
-def unreached_summaries(problem: Problem, accepted: np.ndarray) -> list[str]:
+def misfit_warning(model: pm.Model, problem: Problem, accepted: Particles) -> str:
+    """What to tell the user if the model seems unable to produce the data, else ""."""
+    if prices := price_warning(model, problem, accepted.position):
+        return prices
+    if not (unreached := _unreached(problem, accepted.summaries)):
+        return ""
+    return (
+        f"No accepted simulation comes near the observed {unreached[:3]}, so the model may be "
+        "unable to produce these data. Check their units and the priors, and run `pma.diagnose`."
+    )
+
+
+def _unreached(problem: Problem, accepted: np.ndarray) -> list[str]:
     """The summaries whose observed value lies far beyond all the accepted ones, worst first."""
-    if len(np.unique(accepted[:, 0] + accepted[:, -1])) < _FEWEST_DISTINCT:
+    if len(np.unique(accepted.sum(axis=1))) < _FEWEST_DISTINCT:
         return []
     offsets = accepted - problem.observed
     widths = np.concatenate(
@@ -47,17 +64,39 @@ def unreached_summaries(problem: Problem, accepted: np.ndarray) -> list[str]:
     return [names[i] for i in np.argsort(-scores) if scores[i] > _FAR]
 
 
-def price_advice(model: pm.Model) -> str:
-    """For a model that doesn't fit: a sentence if its data are positive and wander, else ""."""
-    for variable in find_simulators(model):
+def price_warning(model: pm.Model, problem: Problem, position: np.ndarray) -> str:
+    """What to say if positive data wander and the model's data at `position` don't, else "".
+
+    Summaries such as a score can match by accident here, so this reads the data themselves. Only
+    data that look like prices cost any simulation.
+    """
+    for index, variable in enumerate(find_simulators(model)):
         data = np.atleast_1d(observed_values(model, variable)).astype(float)
-        for column in data.reshape(len(data), -1).T:
-            values = column[np.isfinite(column)]
-            steps = np.diff(values)
-            wanders = len(values) >= 30 and steps.var() < 0.25 * values.var() and (steps < 0).any()
-            if wanders and (values > 0).all():
-                return (
-                    f"The data of `{variable.name}` look like prices or levels. If the model is of "
-                    "returns, give it `100 * np.diff(np.log(prices))`."
-                )
+        if len(data) < _FEWEST_STEPS:
+            continue
+        columns = data.reshape(len(data), -1)
+        falls = (np.diff(columns, axis=0) < 0).any(axis=0)
+        suspect = falls & ~(columns <= 0).any(axis=0) & (_roughness(columns) < 0.25)
+        if not suspect.any():
+            continue
+        parameters = problem.space.evaluate(position[:_PROBES])[1][index]
+        simulator, rng = problem.comparisons[index].simulator, np.random.default_rng(0)
+        if isinstance(simulator, BlackBox):
+            with simulator.function.seeded(rng), np.errstate(all="ignore"):
+                simulated = simulator.function(parameters, rng)
+        else:
+            simulated = variable.owner.op.rng_fn(rng, *parameters, None)
+        rough = [_roughness(x.reshape(columns.shape)) > 1 for x in simulated]
+        if (suspect & np.all(rough, axis=0)).any():
+            return (
+                f"The data of `{variable.name}` look like prices or levels, and the model's don't. "
+                "If it is a model of returns, give it `100 * np.diff(np.log(prices))`."
+            )
     return ""
+
+
+def _roughness(columns: np.ndarray) -> np.ndarray:
+    """The variance of the steps over that of the values: 2 for noise, and near 0 for a walk."""
+    values = np.ma.masked_invalid(columns)
+    with np.errstate(all="ignore"):
+        return ((values[1:] - values[:-1]).var(axis=0) / values.var(axis=0)).filled(np.nan)

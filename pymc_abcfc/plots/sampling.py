@@ -34,17 +34,22 @@ def plot_smc_progress(idata: Results, *, ax: Axes = None) -> np.ndarray:
     """Three panels against the simulations spent: the target, the acceptance, and what is left.
 
     The target is the tolerance, or the power β of the kernel where the model states `epsilon`. What
-    is left is the share of the posterior variance that the tolerance still causes.
+    is left is the tolerance's effect, as a share of the posterior variance. Each stage
+    rescales the summaries, so the tolerance can rise while the target narrows.
     """
     stats = groups_of(idata).get("sample_stats", xr.Dataset())
     if "stage_tolerance" not in stats:
         raise ValueError("`idata` has no stages. Give the results of `sample_smc_abc`.")
     axes = panels(ax, 1, 3)[0]
     tempered = not (stats["stage_tolerance"] > 0).any()
-    shown = {
-        "power β of the kernel" if tempered else "tolerance": "beta" if tempered else "tolerance",
-        "effective draws per simulation": "acceptance",
-        "variance due to the tolerance": "tolerance_effect",
+    target = (
+        {"power β of the kernel": "beta"}
+        if tempered
+        else {"tolerance (stage's units)": "tolerance"}
+    )
+    shown = target | {
+        "draws per simulation": "acceptance",
+        "tolerance effect": "tolerance_effect",
     }
     for panel, (label, name) in zip(axes, shown.items(), strict=True):
         panel.plot(stats["stage_simulations"].cumsum(), stats[f"stage_{name}"], "o-")
@@ -78,6 +83,8 @@ def plot_tolerance_path(
             if np.isfinite(path.enough):
                 panel.axvline(path.enough, color="grey", linestyle=":", label="small enough")
             panel.set_ylabel(f"posterior {moment}")
+            if tolerance[0] > 10 * tolerance[-1] > 0:
+                panel.set_xscale("log")
         column[0].set_title(name)
         column[1].set(xlabel="tolerance", ylim=(0, None))
     add_legend(axes[1, 0])

@@ -52,6 +52,7 @@ def fit():
             return pma.sample_smc_abc(
                 400,
                 chains=1,
+                cores=1,
                 simulations=simulations,
                 model=model,
                 random_seed=seed,

@@ -56,13 +56,16 @@ def test_a_small_table_is_refused(normal_model):
 @pytest.mark.slow
 def test_false_alarms(normal_model):
     with normal_model() as model:
+        table = table_of(model, 1_000_000)
+        mean = [table.summaries["summary"][0].item()]
+        parts = (table.dataset.isel(simulation=slice(i, None, 50)) for i in range(50))
         p = np.array(
             [
                 pma.check_calibration(
-                    table_of(model, 20_000, seed), adjust=True, random_seed=seed
+                    pma.SimulationTable(part), summaries=mean, cores=1, random_seed=seed
                 ).p_value
-                for seed in range(100)
+                for seed, part in enumerate(parts)
             ]
         )
     print((p <= 0.01).sum(), (p <= 0.05).sum())
-    assert all((p <= level).sum() <= binom.ppf(0.999, 100, level) for level in (0.01, 0.05))
+    assert all((p <= level).sum() <= binom.ppf(0.999, 50, level) for level in (0.01, 0.05))

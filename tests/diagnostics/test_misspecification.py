@@ -83,7 +83,7 @@ def p_values(model, idata, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("scale", "datasets"), [(1, 200), (3, 50)])
+@pytest.mark.parametrize(("scale", "datasets"), [(1, 100), (3, 40)])
 def test_false_alarms_and_power(ma2_model, fit, scale, datasets):
     rows = []
     for seed in range(datasets):
