@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from pytensor.graph.basic import Variable
+import xarray as xr
 from pytensor.tensor import TensorVariable
 
 from pymc_abcfc._kernels.pool import thread_map
+from pymc_abcfc.distributions.base import SimulationError
 from pymc_abcfc.distributions.user_functions import UserFunction
 from pymc_abcfc.forecasting.forecaster import substream
 from pymc_abcfc.forecasting.history import History
+from pymc_abcfc.forecasting.posterior import evaluate_at
 from pymc_abcfc.forecasting.target import Target, is_simulator
 from pymc_abcfc.inference.comparisons import read_comparison
 from pymc_abcfc.processes.inputs import first_observed
@@ -26,10 +28,16 @@ Simulate = Callable[[Sequence[np.ndarray], np.random.SeedSequence], np.ndarray]
 """From a batch of parameters to data sets of shape (draws, steps, series)."""
 
 
-def simulator_inputs(variable: TensorVariable) -> dict[str, Variable]:
+def simulator_arguments(
+    model: pm.Model, variable: TensorVariable, posterior: xr.Dataset, rows: np.ndarray
+) -> list[np.ndarray]:
+    """A black box's parameters at these posterior draws, in the shapes that its function gets."""
     if not is_simulator(variable):
         raise ValueError(f"`{variable.name}` is not a simulator. Forecast it with `process=`.")
-    return {str(i): x for i, x in enumerate(variable.owner.op.dist_params(variable.owner))}
+    inputs = {str(i): x for i, x in enumerate(variable.owner.op.dist_params(variable.owner))}
+    values = evaluate_at(model, inputs, posterior, rows).values()
+    ndims = _summary_simulator(model, variable).function.ndims
+    return [x.reshape(len(x), *x.shape[x.ndim - n :]) for x, n in zip(values, ndims, strict=True)]
 
 
 def _summary_simulator(model: pm.Model, variable: TensorVariable) -> Any:
@@ -52,8 +60,12 @@ def call_predict(
         size=None,
     )
     rng = np.random.default_rng(seed)
-    with replace(function, function=predict).seeded(rng):
-        paths = function(parameters, rng)
+    try:
+        with replace(function, function=predict).seeded(rng):
+            paths = function(parameters, rng)
+    except SimulationError as error:
+        at = "" if error.row is None else f", at {[x[error.row].tolist() for x in parameters]},"
+        raise SimulationError(f"`predict`{at} {error}") from error.__cause__
     if failed := (~np.isfinite(paths)).any(axis=(1, 2)).sum():
         raise ValueError(
             f"`predict` gave NaN or infinity for {failed} of {len(paths)} draws. "

@@ -144,8 +144,10 @@ def _without_process(
 ) -> tuple[str, Series, np.ndarray]:
     variable, own = observed_variable(model), observed_process(model)
     past = read_past(own.series if own else model_series(model, variable), observed)
-    inputs = own.parameters if own else black_box.simulator_inputs(variable)
-    arguments = list(evaluate_at(model, inputs, posterior, rows).values())
+    if own:
+        arguments = list(evaluate_at(model, own.parameters, posterior, rows).values())
+    else:
+        arguments = black_box.simulator_arguments(model, variable, posterior, rows)
     if predict is not None:
         values = black_box.call_predict(predict, arguments, past, steps, seed)
     else:

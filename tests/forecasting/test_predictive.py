@@ -187,6 +187,19 @@ def test_a_black_box_forecasts_in_three_ways(black_box, posterior):
         assert_normal(draws, 1.5 * powers, np.sqrt((1 - powers**2) / 0.36))
 
 
+def test_predict_gets_parameters_in_their_own_shapes(posterior):
+    with pm.Model():
+        priors = pm.Normal("a"), pm.Normal("b", shape=2)
+        pma.Simulator(
+            "y", lambda rng, a, b, size: rng.normal(a, 1, size), *priors, observed=[1.0, 2, 3]
+        )
+        idata = posterior(a=[1], b=[[2, 3]])
+        draws = forecast(idata, draws=1, predict=lambda rng, a, b, y, steps: [a, b[1], y[1]])
+        np.testing.assert_array_equal(draws[0, 0], [1, 3, 2])
+        with pytest.raises(RuntimeError, match=r"`predict`, at \[1.0, \[2.0, 3.0\]\], raised"):
+            forecast(idata, predict=lambda *_: 1 / 0)
+
+
 def test_a_black_box_needs_one_way_to_forecast(black_box, posterior):
     idata = posterior(rho=[0.8])
     for options, message in [
