@@ -14,6 +14,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
 from pymc_abcfc._bridge.simulators import register_logp, register_support_point
+from pymc_abcfc.summaries.bank import is_learned
 
 Distance = str | Callable[..., Any] | None
 DISTANCES = ("euclidean", "mahalanobis", "wasserstein", "gaussian", "laplace")
@@ -31,6 +32,8 @@ class SummarySimulator(ABC):
     """Whether a large batch costs less for each simulation than a small one."""
     compares_values: bool = False
     """Whether the summaries are the data themselves."""
+    learns: bool = False
+    """Whether they are statistics from which the sampler is to learn the summaries."""
 
     @abstractmethod
     def __call__(self, parameters: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
@@ -72,7 +75,7 @@ class SimulatorOp(RandomVariable):
     @classmethod
     def create(cls, *, sum_stat: Any, distance: Distance, epsilon: Any, **attributes: Any) -> Self:
         """An Op with these attributes, which must include `name` and `signature`."""
-        _check_comparison(distance, epsilon)
+        _check_comparison(sum_stat, distance, epsilon)
         attributes |= {"sum_stat": sum_stat, "distance": distance, "epsilon": epsilon}
         # PyTensor rebuilds and compares Ops by their class, so each variable needs its own.
         members = {k: staticmethod(v) if callable(v) else v for k, v in attributes.items()}
@@ -92,7 +95,13 @@ def is_log_kernel(distance: Distance) -> bool:
     return sum(a.kind in positional and a.default is a.empty for a in arguments) == 3
 
 
-def _check_comparison(distance: Distance, epsilon: Any) -> None:
+def _check_comparison(sum_stat: Any, distance: Distance, epsilon: Any) -> None:
+    if is_learned(sum_stat) and not (distance is None and epsilon is None):
+        raise ValueError(
+            "Learned summaries change as the sampler runs and bring their own distance, so "
+            "`distance` and `epsilon` would have no fixed meaning. Leave them out, or name the "
+            "summaries, as in `sum_stat=pma.Autocovariances(2)`."
+        )
     if not (distance is None or callable(distance) or distance in DISTANCES):
         raise ValueError(f"`distance` is {distance!r}. Give a function or one of {DISTANCES}.")
     if epsilon is not None and distance == "mahalanobis":

@@ -20,7 +20,7 @@ class BlackBox(SummarySimulator):
         self.gaps = np.isnan(data)
         self.observed = summaries.observed.ravel()
         self.names = summaries.names
-        self.compares_values = summaries.are_values
+        self.compares_values, self.learns = summaries.are_values, summaries.learns
         self.releases_gil = function.compiled and not function.vectorized and not summaries.loops
         self.batched = function.compiled or function.vectorized
 

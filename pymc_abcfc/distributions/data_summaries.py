@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from pymc_abcfc.distributions.description import Description, FewValues
 from pymc_abcfc.summaries import Summary, bind_summaries
+from pymc_abcfc.summaries.bank import is_auto, is_learned, statistics_of
 
 _MOST_VALUES = 20
-_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-_LAGS = (1, 2, 3)
-_MOST_COLUMNS = 10
+_MOST_MATCHED = 3
+"""So few values can all be matched closely, which loses nothing."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,15 @@ class DataSummaries:
     are_values: bool = False
     loops: bool = False
     """Whether it calls Python for each data set."""
+    learns: bool = False
 
 
 def bind_data_summaries(sum_stat: Any, data: np.ndarray) -> DataSummaries:
     """Fix `sum_stat` for data sets shaped like `data`, and with gaps where it has NaN."""
+    if is_auto(sum_stat) and np.isfinite(data).sum() <= _MOST_MATCHED:
+        return _named("identity", data)
+    if is_learned(sum_stat):
+        return _to_learn_from(sum_stat, data)
     if isinstance(sum_stat, str):
         return _named(sum_stat, data)
     if callable(sum_stat) and not isinstance(sum_stat, Summary) and not np.isnan(data).any():
@@ -46,15 +52,23 @@ def bind_data_summaries(sum_stat: Any, data: np.ndarray) -> DataSummaries:
     )
 
 
+def _to_learn_from(sum_stat: Any, data: np.ndarray) -> DataSummaries:
+    has_bank, own = statistics_of(sum_stat)
+    parts = [] if has_bank and own is None else [bind_data_summaries(own, data)]
+    if has_bank:
+        describe = (FewValues if np.isfinite(data).sum() <= _MOST_VALUES else Description)(data)
+        parts.append(DataSummaries(describe, describe(data[None])[0], describe.names))
+    return DataSummaries(
+        lambda batch: np.hstack([x.of_batch(batch).reshape(len(batch), -1) for x in parts]),
+        np.concatenate([x.observed.ravel() for x in parts]),
+        [name for x in parts for name in x.names],
+        loops=any(x.loops for x in parts),
+        learns=True,
+    )
+
+
 def _named(name: str, data: np.ndarray) -> DataSummaries:
     present = ~np.isnan(data)
-    if name == "auto":
-        if present.sum() > _MOST_VALUES:
-            columns = data.reshape(len(data), -1).shape[1]
-            if len(data) <= _MOST_VALUES // 2 or columns > _MOST_COLUMNS:
-                return _named("identity", data)
-            return DataSummaries(_describe, _describe(data[None])[0], _description_names(columns))
-        name = "identity"
     functions: dict[str, Callable[[np.ndarray], np.ndarray]] = {
         "identity": np.asarray,
         "sort": np.sort,
@@ -85,35 +99,3 @@ def _each(function: Callable[[np.ndarray], Any], size: int, batch: np.ndarray) -
 
 def _numbered(label: str, count: int) -> list[str]:
     return [label] if count == 1 else [f"{label}[{i}]" for i in range(count)]
-
-
-def _describe(batch: np.ndarray) -> np.ndarray:
-    """Each column's moments, quantiles and autocorrelations, and the columns' correlations."""
-    series = np.moveaxis(batch.reshape(*batch.shape[:2], -1), 1, 2).astype(float)
-    present = ~np.isnan(series[0])
-    counts = present.sum(axis=1)
-    mean = np.where(present, series, 0).sum(axis=2) / counts
-    centred = np.where(present, series - mean[..., None], 0)
-    sd = np.sqrt(np.einsum("nkt,nkt->nk", centred, centred) / counts)
-    unit = centred / np.where(sd > 0, sd * np.sqrt(counts), 1)[..., None]
-    ranks = np.rint(np.outer(counts - 1, _QUANTILES)).astype(int)
-    quantiles = np.take_along_axis(np.sort(series), ranks[None], axis=2)
-    memory = [np.einsum("nkt,nkt->nk", unit[..., lag:], unit[..., :-lag]) for lag in _LAGS]
-    each = np.dstack([mean, sd, quantiles, *memory]).reshape(len(batch), -1)
-    first, second = np.triu_indices(len(counts), 1)
-    return np.hstack([each, np.einsum("nkt,nkt->nk", unit[:, first], unit[:, second])])
-
-
-def _description_names(columns: int) -> list[str]:
-    each = [
-        "mean",
-        "sd",
-        *(f"quantile {q}" for q in _QUANTILES),
-        *(f"autocorrelation {lag}" for lag in _LAGS),
-    ]
-    if columns == 1:
-        return each
-    pairs = zip(*np.triu_indices(columns, 1), strict=True)
-    return [f"{name} [{column}]" for column in range(columns) for name in each] + [
-        f"correlation [{i}, {j}]" for i, j in pairs
-    ]

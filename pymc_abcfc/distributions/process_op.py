@@ -1,7 +1,8 @@
 """The random variable behind `ProcessSimulator`, and the process and data that it holds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from pymc_abcfc.processes.inputs import covariate_values, first_observed
 from pymc_abcfc.processes.process import Process
 from pymc_abcfc.processes.simulation import simulate_paths
 from pymc_abcfc.series import Series, read_series
-from pymc_abcfc.summaries import Autocovariances, AuxiliaryScore, Moments
-from pymc_abcfc.summaries.binding import FusedSimulator, bind_summaries
+from pymc_abcfc.summaries.bank import StatisticBank, is_learned, statistics_of
+from pymc_abcfc.summaries.binding import BoundSummaries, bind_summaries
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +50,38 @@ class ObservedProcess:
         return Series(values, self.equations.series, self.table.index)
 
 
+@cache
+def _showing_covariates(equations: Equations) -> tuple[Equations, tuple[str, ...]]:
+    """The equations with each entry of each covariate as one more measure, and their names."""
+    form = equations.simulation_form or equations
+    entries = {
+        f"`{name}{list(index) or ''}`": x[index]
+        for name, x in form.covariates.items()
+        for index in np.ndindex(x.type.shape)
+    }
+    return replace(form, measures=form.measures | entries), tuple(entries)
+
+
 class _ProcessSummaries(SummarySimulator):
-    def __init__(self, simulator: FusedSimulator, parameters: int) -> None:
-        self._simulator, self._parameters = simulator, parameters
-        self.observed, self.names = simulator.summaries.observed, simulator.summaries.names
-        self.releases_gil = not simulator.summaries.holds_gil
+    def __init__(self, observed: ObservedProcess, sum_stat: Any) -> None:
+        start, equations = first_observed(observed.series.values), observed.equations
+        table, (has_bank, own) = observed.table[start:], statistics_of(sum_stat)
+        covariates = {name: x[start:] for name, x in observed.covariates.items()}
+        self.learns, self._parameters = is_learned(sum_stat), len(observed.parameters)
+        self._given = np.empty((len(table), 0))
+        statistics = [] if has_bank and own is None else [*bind_summaries(own, table).statistics]
+        if has_bank:
+            equations, names = _showing_covariates(equations)
+            self._given = np.column_stack(
+                [self._given, *(x.reshape(len(x), -1) for x in covariates.values())]
+            )
+            statistics += StatisticBank(dict(zip(names, self._given.T, strict=True))).bind(table)
+            columns = (*(table.names or [""]), *names)
+            table = Series(np.hstack([table.values, self._given]), columns, table.index)
+        summaries = BoundSummaries(statistics, table)
+        self._simulator = summaries.fuse(equations, covariates)
+        self.observed, self.names = summaries.observed, summaries.names
+        self.releases_gil = not summaries.holds_gil
 
     def __call__(self, parameters: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         # The data come last, and give the number of draws even if the process has no parameters.
@@ -61,7 +89,8 @@ class _ProcessSummaries(SummarySimulator):
 
     def summarise(self, paths: np.ndarray) -> np.ndarray:
         """The summaries of tables (draws, steps, columns) that start at the first observed step."""
-        return self._simulator.summaries.of_paths(paths)
+        given = np.broadcast_to(self._given, (len(paths), *self._given.shape))
+        return self._simulator.summaries.of_paths(np.concatenate([paths, given], axis=2))
 
 
 class ProcessOp(SimulatorOp):
@@ -112,14 +141,7 @@ class ProcessOp(SimulatorOp):
         return ObservedProcess(name, equations, parameters, table, covariates)
 
     def summary_simulator(self, model: pm.Model, variable: TensorVariable) -> SummarySimulator:
-        observed, sum_stat = self.read(model, variable), self.sum_stat
-        start = first_observed(observed.series.values)
-        if isinstance(sum_stat, str) and sum_stat == "auto":
-            sum_stat = [Moments(1), Autocovariances(4), AuxiliaryScore("garch")]
-        simulator = bind_summaries(sum_stat, observed.table[start:]).fuse(
-            observed.equations, {name: x[start:] for name, x in observed.covariates.items()}
-        )
-        return _ProcessSummaries(simulator, len(observed.parameters))
+        return _ProcessSummaries(self.read(model, variable), self.sum_stat)
 
 
 def observed_process(model: pm.Model | None = None) -> ObservedProcess | None:

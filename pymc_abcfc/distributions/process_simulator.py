@@ -24,6 +24,7 @@ from pymc_abcfc.processes.equations import Equations
 from pymc_abcfc.processes.inputs import covariate_values, first_observed
 from pymc_abcfc.processes.process import Process
 from pymc_abcfc.series import Series, time_coordinate
+from pymc_abcfc.summaries.bank import statistics_of
 from pymc_abcfc.summaries.binding import bind_summaries
 
 
@@ -55,7 +56,8 @@ def ProcessSimulator(
     name, process
         The variable's name, and the model of the series, whose parameters may be priors.
     sum_stat
-        "auto", a summary, a function of one data set, or a list of summaries and functions.
+        "auto" learns summaries from a bank of statistics. Or give a summary, a function of one data
+        set, a list of summaries and functions, or `Learned` of such a list.
     observed
         A list, array, pandas or xarray object, or `pm.Data`. For several series, a table with a
         column for each. NaN marks a gap.
@@ -81,8 +83,9 @@ def ProcessSimulator(
             f"`{observed.name}` has the columns {list(names)}. Give {list(columns)}, in that order."
         )
     table = read_table(equations, given, columns, name, labels)
-    if not (isinstance(sum_stat, str) and sum_stat == "auto"):
-        bind_summaries(sum_stat, table[first_observed(table.values) :])  # To refuse bad ones now.
+    has_bank, own = statistics_of(sum_stat)
+    if own is not None or not has_bank:
+        bind_summaries(own, table[first_observed(table.values) :])  # To refuse bad ones now.
 
     whole = all(column_counts(equations, columns)) and not np.isnan(table.values).any()
     dtype = "int64" if whole and (not is_tensor or "int" in observed.dtype) else "float64"

@@ -15,6 +15,7 @@ from pymc_abcfc.distributions.base import Distance, SimulatorOp
 from pymc_abcfc.distributions.black_box import BlackBox
 from pymc_abcfc.distributions.data_summaries import bind_data_summaries
 from pymc_abcfc.distributions.user_functions import UserFunction
+from pymc_abcfc.summaries.bank import is_auto
 
 
 class BlackBoxOp(SimulatorOp):
@@ -56,9 +57,9 @@ class Simulator(pm.Distribution):
         The parameters of `fn`, in order. Each arrives in its own shape.
     sum_stat
         `"auto"`, `"identity"`, `"sort"`, `"mean"`, `"median"`, a function of one data set, a
-        summary such as `Autocovariances`, or a list of functions and summaries. `"auto"` takes
-        the values themselves if there are at most 20, and otherwise each column's mean, standard
-        deviation, quantiles and autocorrelations.
+        summary such as `Autocovariances`, a list of functions and summaries, or `Learned` of such
+        a list. `"auto"` learns summaries from the values themselves if there are at most 20, and
+        otherwise from a bank of statistics. With a `distance` or `epsilon` it means `"identity"`.
     distance
         `"euclidean"` or `"mahalanobis"`, both rescaled at each stage, `"wasserstein"`, or a
         function `(observed, simulated) -> distance`. With `epsilon`, also PyMC's `"gaussian"`,
@@ -113,7 +114,7 @@ class Simulator(pm.Distribution):
             ndim_supp = len(
                 [axis for axis in signature.split("->")[1].strip("() ").split(",") if axis]
             )
-        if distance == "wasserstein" and isinstance(sum_stat, str) and sum_stat == "auto":
+        if is_auto(sum_stat) and not (distance is None and epsilon is None):
             sum_stat = "identity"
         axes = [
             ",".join(f"p{i}_{axis}" for axis in range(p.ndim)) for i, p in enumerate(parameters)

@@ -3,6 +3,7 @@
 from pymc_abcfc.inference.adjustment import regression_adjust
 from pymc_abcfc.inference.metropolis import ABCMetropolis
 from pymc_abcfc.inference.model_choice import ModelChoice, choose_model
+from pymc_abcfc.inference.refinement import refine
 from pymc_abcfc.inference.rejection import sample_rejection_abc
 from pymc_abcfc.inference.smc import sample_smc_abc
 from pymc_abcfc.inference.table import SimulationTable, simulate_table
@@ -12,6 +13,7 @@ __all__ = [
     "ModelChoice",
     "SimulationTable",
     "choose_model",
+    "refine",
     "regression_adjust",
     "sample_rejection_abc",
     "sample_smc_abc",

@@ -59,11 +59,13 @@ def regression_adjust(
 
     rng = np.random.default_rng(seed_sequence(random_seed))
     position = positions_of(space, posterior, rng).reshape(-1, space.size)
-    offsets = _offsets(
-        stats["summaries"].to_numpy().reshape(len(position), -1),
-        stats["observed_summaries"].to_numpy(),
-        stats["summary"].to_numpy(),
-    )
+    if "learned_summaries" in stats:
+        summaries = stats["learned_summaries"]
+        observed = np.zeros(summaries.shape[2])
+    else:
+        summaries, observed = stats["summaries"], stats["observed_summaries"].to_numpy()
+    names = summaries[summaries.dims[2]].to_numpy()
+    offsets = _offsets(summaries.to_numpy().reshape(len(position), -1), observed, names)
     adjusted, free = position.copy(), ~space.discrete
     if offsets.size and free.any():
         adjusted[:, free] = _adjust(position[:, free], offsets, method, rng)

@@ -48,7 +48,7 @@ def simulate_block(problem: Problem, block: Block) -> Outcome:
     # A generator that spawns changes its seed sequence, which must serve again on a retry.
     rng = np.random.default_rng(block.seed.generate_state(4))
     position, log_ratio, log_factor, parameters = propose(problem, block, rng)
-    outcome = simulate_at(problem, position, log_ratio, log_factor, parameters, rng)
+    outcome = simulate_at(problem, position, log_ratio, log_factor, parameters, block.metric, rng)
     particles = outcome.particles
     if block.metric is not None:
         particles = replace(particles, distance=block.metric(particles.summaries))
@@ -63,6 +63,7 @@ def simulate_at(
     log_ratio: np.ndarray,
     log_factor: np.ndarray,
     parameters: Parameters,
+    metric: Metric | None,
     rng: np.random.Generator,
 ) -> Outcome:
     """Particles at the positions whose simulations succeed, with no distances yet."""
@@ -74,7 +75,7 @@ def simulate_at(
         position, log_ratio, log_factor, summaries = (
             x[rows] for x in (position, log_ratio, log_factor, summaries)
         )
-    return Outcome(weigh(problem, position, log_ratio, log_factor, summaries), failed)
+    return Outcome(weigh(problem, position, log_ratio, log_factor, summaries, metric), failed)
 
 
 def weigh(
@@ -83,10 +84,13 @@ def weigh(
     log_ratio: np.ndarray,
     log_factor: np.ndarray,
     summaries: np.ndarray,
+    metric: Metric | None = None,
 ) -> Particles:
     """Particles from finite summaries of shape (n, replicates, d)."""
     with np.errstate(over="ignore"):
-        log_factor = log_factor + problem.log_kernel(summaries)
+        log_factor = log_factor + problem.log_kernel(
+            summaries, metric.projection if metric else None
+        )
     particles = Particles(position, log_ratio, log_factor, summaries[:, 0], np.zeros(len(position)))
     possible = np.isfinite(log_factor)
     return particles if possible.all() else particles[possible]

@@ -8,6 +8,7 @@ import xarray as xr
 
 from pymc_abcfc.inference.distances import Metric
 from pymc_abcfc.inference.particles import Particles, join
+from pymc_abcfc.inference.projection import Projection
 from pymc_abcfc.inference.results import StageRecord
 from pymc_abcfc.inference.stages import Population, Run
 from pymc_abcfc.inference.storage import PathLike, read_file, same_numbers, write_file
@@ -74,6 +75,10 @@ class Checkpoint:
                 "spent": progress.spent,
             },
         )
+        if projection := population.metric.projection:
+            for name, array in vars(projection).items():
+                dims = [f"projection_{name}_{axis}" for axis in range(array.ndim)]
+                dataset[f"projection_{name}"] = dims, array
         write_file(self.path, _KIND, dataset)
 
     def load(self, seed: np.random.SeedSequence | None) -> Progress | None:
@@ -106,11 +111,15 @@ class Checkpoint:
         *chains, sample = (particles[group] for group in rows)
         last = records[-1]
         target = Target(last.tolerance, last.beta, self.kernel)
+        projection = None
+        if "projection_scale" in saved:
+            arrays = (saved[f"projection_{field.name}"].to_numpy() for field in fields(Projection))
+            projection = Projection(*arrays)
         population = Population(
             tuple(chains),
             target,
             sample,
-            Metric((), saved["scale"].to_numpy()),
+            Metric((), saved["scale"].to_numpy(), projection),
             int(saved.attrs["proposed"]),
             last.failed,
         )

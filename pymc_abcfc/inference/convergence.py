@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from pymc_abcfc._bridge.parameters import ParameterSpace
 from pymc_abcfc.inference.mixtures import Clusters, log_sum_exp
 from pymc_abcfc.inference.particles import effective_size, join, truncate
+from pymc_abcfc.inference.problem import Problem
 from pymc_abcfc.inference.stages import Population
 
 NEGLIGIBLE = 0.1
@@ -21,9 +21,7 @@ _SHIFT_WEIGHT = 10
 _MOST_REGRESSORS = 30
 
 
-def tolerance_effect(
-    space: ParameterSpace, population: Population, clusters: Clusters | None
-) -> float:
+def tolerance_effect(problem: Problem, population: Population, clusters: Clusters | None) -> float:
     """The share of the posterior variance that the tolerance causes, for the worst parameter."""
     if clusters is None:
         return 1.0
@@ -31,10 +29,13 @@ def tolerance_effect(
     weights = np.concatenate(
         [w / w.sum() for w in map(truncate, map(population.target.weights, population.chains))]
     )
-    position = space.rounded(particles.position)
+    position = problem.space.rounded(particles.position)
     # Summaries with no scale, beside some that have one, are compared by a fixed `epsilon`.
     scaled = ~np.isnan(population.metric.scale)
     summaries = particles.summaries[:, scaled] if scaled.any() else particles.summaries
+    if projection := population.metric.projection:
+        learned = projection(particles.summaries[:, problem.learned])
+        summaries = np.hstack([particles.summaries[:, scaled & ~problem.learned], learned])
     regressors = np.column_stack([particles.distance, _leading(summaries, weights)])
     # Normal scores keep a long tail, such as a transform makes at an edge, from hiding an effect.
     scores = ndtri(rankdata(position, axis=0) / (len(position) + 1))

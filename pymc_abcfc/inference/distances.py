@@ -9,8 +9,9 @@ import numpy as np
 from pymc_abcfc.inference.comparisons import Comparison
 from pymc_abcfc.inference.particles import Particles
 from pymc_abcfc.inference.problem import Problem
+from pymc_abcfc.inference.projection import Projection, learn_projection
+from pymc_abcfc.inference.scales import robust_scale
 
-_MAD_TO_SD = 1.4826
 _OUTLIER = 4.0
 
 Squares = Callable[[np.ndarray], np.ndarray]
@@ -20,9 +21,10 @@ Squares = Callable[[np.ndarray], np.ndarray]
 class Metric:
     """Maps rows of summaries to distances, as the root of a sum of squares over the simulators."""
 
-    parts: tuple[tuple[slice, Squares], ...]
+    parts: tuple[tuple[slice | np.ndarray, Squares], ...]
     scale: np.ndarray
     """Each summary's unit: infinite if it is dropped, and NaN if no unit is fitted."""
+    projection: Projection | None = None
 
     def __call__(self, summaries: np.ndarray) -> np.ndarray:
         total = np.zeros(len(summaries))
@@ -40,8 +42,19 @@ def fit_metric(problem: Problem, sample: Particles) -> Metric:
         for comparison, columns in zip(problem.comparisons, problem.columns, strict=True)
         if problem.needs_tolerance and not comparison.fixed and len(comparison.observed)
     ]
-    parts: list[tuple[slice, Squares]] = []
+    parts: list[tuple[slice | np.ndarray, Squares]] = []
+    projection, learned = None, problem.learned
+    if learned.any():
+        position = problem.space.rounded(sample.position)
+        projection = learn_projection(
+            position, sample.summaries[:, learned], problem.observed[learned]
+        )
+        scale[learned] = projection.scale
+        if problem.needs_tolerance:
+            parts.append((slice(None) if learned.all() else learned, projection.squares))
     for comparison, columns in free:
+        if comparison.simulator.learns:
+            continue
         summaries = sample.summaries[:, columns]
         if comparison.has_own_distance:
             unit = 1.0 if len(free) == 1 else float(np.median(comparison.own_distance(summaries)))
@@ -55,22 +68,7 @@ def fit_metric(problem: Problem, sample: Particles) -> Metric:
         parts.append(
             (columns, partial(_scaled_squares, comparison.observed, scale[columns], rotation))
         )
-    return Metric(tuple(parts), scale)
-
-
-def robust_scale(summaries: np.ndarray, observed: np.ndarray) -> np.ndarray:
-    """Each column's median absolute deviation, or its root mean square one if most values tie."""
-    centre = np.median(summaries, axis=0)
-    deviations = np.abs(summaries - centre)
-    rounding = 1e-13 * np.abs(centre)
-    scale = _MAD_TO_SD * np.median(deviations, axis=0)
-    tied = scale <= rounding
-    scale[tied] = np.sqrt((deviations[:, tied] ** 2).mean(axis=0))
-    # A summary that always matched must go on matching. One that never moves or matches is dropped.
-    matches = np.isclose(centre, observed, rtol=1e-9, atol=0)
-    return np.where(
-        scale > rounding, scale, np.where(matches, 1e-3 * np.maximum(np.abs(observed), 1), np.inf)
-    )
+    return Metric(tuple(parts), scale, projection)
 
 
 def _whitening(scaled: np.ndarray) -> np.ndarray | None:

@@ -190,7 +190,9 @@ class ABCMetropolis(ChainStep):
             return states
         log_factor, parameters = space.evaluate(position[rows])
         # The rows' numbers ride along as the ratio, since failed simulations are dropped.
-        outcome = simulate_at(self.problem, position[rows], rows, log_factor, parameters, self.rng)
+        outcome = simulate_at(
+            self.problem, position[rows], rows, log_factor, parameters, self.metric, self.rng
+        )
         self.simulated += len(rows) * self.problem.replicates
         self.failed += outcome.failed
         rows = outcome.particles.log_ratio
@@ -208,5 +210,7 @@ class ABCMetropolis(ChainStep):
     def _states(self, particles: Particles) -> list[_State]:
         """From particles whose `log_ratio` is the log prior."""
         log_proposal = self.proposal.mixture.log_density(particles.position)
+        most = log_proposal + self.proposal.log_ceiling
+        particles = replace(particles, log_ratio=np.minimum(particles.log_ratio, most))
         columns = (self.target.log_weights(particles), log_proposal, particles.distance)
         return list(map(_State, particles.position, *(column.tolist() for column in columns)))

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from scipy.spatial import KDTree
+from threadpoolctl import threadpool_limits
 
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
-from pymc_abcfc.inference.distances import robust_scale
 from pymc_abcfc.inference.particles import relative_weights, resample
 from pymc_abcfc.inference.problem import Problem, find_simulators, read_problem
+from pymc_abcfc.inference.scales import robust_scale
 from pymc_abcfc.inference.table import SimulationTable, simulate_table
 
 _TRIALS = 300
@@ -50,6 +51,7 @@ def choose_model(
     The models must have the same data and the same summaries. Summaries that suffice for each
     model's parameters may still fail to tell the models apart, and the confusion table shows
     that: it repeats the choice with simulations as the data, each left out of its own neighbours.
+    With learned summaries, a classifier of the models takes the place of the regression.
 
     Parameters
     ----------
@@ -95,7 +97,10 @@ def choose_model(
         )
     samples = [_predictive_sample(problems[name], given[name], rng) for name in names]
     votes = chances / [len(given[name]) + given[name].failed for name in names]
-    return _vote(names, samples, votes, first.observed, neighbours, rng)
+    observed = first.observed
+    if first.learned.any():
+        samples, observed = _learn_contrasts(samples, observed, rng)
+    return _vote(names, samples, votes, observed, neighbours, rng)
 
 
 def _read_rival(name: str, model: pm.Model) -> Problem:
@@ -106,7 +111,7 @@ def _read_rival(name: str, model: pm.Model) -> Problem:
             f"The model `{name}` has an ordinary likelihood or a distance of its own. Model choice "
             "compares summaries by scaled Euclidean distance, so simulate all of the data."
         )
-    if len(problem.observed) > _MOST_SUMMARIES:
+    if not problem.learned.any() and len(problem.observed) > _MOST_SUMMARIES:
         raise ValueError(
             f"The model `{name}` has {len(problem.observed)} summaries, and among more than "
             f"{_MOST_SUMMARIES} no simulation is near the data. Give a `sum_stat` with fewer."
@@ -124,6 +129,23 @@ def _predictive_sample(
         noise = rng.laplace if comparison.distance == "laplace" else rng.normal
         summaries[:, columns] += comparison.widths() * noise(size=summaries[:, columns].shape)
     return summaries
+
+
+def _learn_contrasts(
+    samples: list[np.ndarray], observed: np.ndarray, rng: np.random.Generator
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """A classifier's log odds as the summaries. It is fitted to a share that then has no vote."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    fitted = [sample[: len(sample) // 4] for sample in samples]
+    labels = np.repeat(np.arange(len(samples)), list(map(len, fitted)))
+    classifier = HistGradientBoostingClassifier(max_leaf_nodes=8, random_state=rng.integers(2**32))
+    # OpenMP's threads would hang a process that is forked later.
+    with threadpool_limits(1, user_api="openmp"):
+        classifier.fit(np.vstack(fitted), labels)
+        rest = [*(sample[len(sample) // 4 :] for sample in samples), observed[None]]
+        *samples, odds = (classifier.decision_function(x).reshape(len(x), -1) for x in rest)
+    return samples, odds[0]
 
 
 def _vote(

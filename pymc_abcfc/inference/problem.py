@@ -13,6 +13,7 @@ from pymc_abcfc._bridge.parameters import ParameterSpace
 from pymc_abcfc._bridge.simulators import has_missing_simulated_data, is_pymc_simulator
 from pymc_abcfc.distributions.base import SimulationError, SimulatorOp
 from pymc_abcfc.inference.comparisons import Comparison, read_comparison
+from pymc_abcfc.inference.projection import Projection
 from pymc_abcfc.inference.synthetic import count_replicates, synthetic_log_likelihood
 
 Parameters = Sequence[Sequence[np.ndarray]]
@@ -34,6 +35,12 @@ class Problem:
         """Where each comparison's summaries lie in a row of all summaries."""
         ends = accumulate((len(c.observed) for c in self.comparisons), initial=0)
         return [slice(start, stop) for start, stop in pairwise(ends)]
+
+    @cached_property
+    def learned(self) -> np.ndarray:
+        """Which of the summaries are statistics to learn from."""
+        learns = [c.simulator.learns for c in self.comparisons]
+        return np.repeat(learns, [len(c.observed) for c in self.comparisons])
 
     @property
     def summary_names(self) -> list[str]:
@@ -87,16 +94,30 @@ class Problem:
         summaries = parts[0] if len(parts) == 1 else np.hstack(parts)
         return summaries.reshape(len(position), self.replicates, -1)
 
-    def log_kernel(self, summaries: np.ndarray) -> np.ndarray:
+    def log_kernel(self, summaries: np.ndarray, projection: Projection | None) -> np.ndarray:
         """The log of every factor that no tolerance changes, from summaries like `simulate`'s."""
         if self.replicates > 1:
             widths = np.concatenate([comparison.widths() for comparison in self.comparisons])
-            return synthetic_log_likelihood(summaries, self.observed, widths)
+            if projection is None and self.learned.any():
+                return np.zeros(len(summaries))  # These simulations serve only to learn from.
+            compared = self.compared(summaries.reshape(-1, len(widths)), projection)
+            widths = widths[~self.learned]
+            return synthetic_log_likelihood(
+                compared.reshape(*summaries.shape[:2], compared.shape[1]),
+                self.compared(self.observed[None], projection)[0],
+                np.pad(widths, (0, compared.shape[1] - len(widths))),
+            )
         total = np.zeros(len(summaries))
         for comparison, columns in zip(self.comparisons, self.columns, strict=True):
             if comparison.fixed:
                 total += comparison.log_kernel(summaries[:, 0, columns])
         return total
+
+    def compared(self, summaries: np.ndarray, projection: Projection | None) -> np.ndarray:
+        """Rows of summaries, with the learned ones in place of the statistics behind them."""
+        if projection is None:
+            return summaries
+        return np.hstack([summaries[:, ~self.learned], projection(summaries[:, self.learned])])
 
     def fingerprint(self) -> np.ndarray:
         """Numbers that change with the priors, the simulators or the summaries' definitions."""
@@ -141,5 +162,7 @@ def read_problem(
             "`pma.Simulator` or `pma.ProcessSimulator`, or use `pm.sample()`."
         )
     comparisons = tuple(read_comparison(model, rv, use_epsilon) for rv in simulators)
-    replicates = count_replicates(synthetic_likelihood, sum(len(c.observed) for c in comparisons))
-    return Problem(ParameterSpace(model, simulators), comparisons, replicates)
+    space = ParameterSpace(model, simulators)
+    summaries = sum(space.size if c.simulator.learns else len(c.observed) for c in comparisons)
+    replicates = count_replicates(synthetic_likelihood, summaries)
+    return Problem(space, comparisons, replicates)

@@ -18,6 +18,7 @@ _GUARD_SHARES = (0.14, 0.08, 0.03)
 """Of a component over all the clusters, a wider one, and one over the prior."""
 _PRIOR_DRAWS = 200
 _MOST_POINTS = 1500
+_LOCAL_REACH = 2.0
 
 
 class PriorProposal:
@@ -39,6 +40,8 @@ class FittedProposal:
     """Values with a smaller ratio are mostly skipped, so that absurd ones are never simulated."""
     entropy: float
     """Of the sample that it was fitted to, up to a constant."""
+    log_ceiling: float = np.inf
+    """The most that a ratio may be."""
 
     def draw(
         self, space: ParameterSpace, count: int, rng: np.random.Generator
@@ -46,7 +49,8 @@ class FittedProposal:
         position = self.mixture.draw(count, rng)
         log_ratio = space.log_prior(position) - self.mixture.log_density(position)
         rows, correction = roulette(log_ratio, self.log_floor, rng)
-        return position.take(rows, axis=0), log_ratio[rows] + correction
+        log_ratio = np.minimum(log_ratio[rows] + correction, self.log_ceiling)
+        return position.take(rows, axis=0), log_ratio
 
 
 Proposal = PriorProposal | FittedProposal
@@ -66,10 +70,13 @@ def fit_proposal(
     weights: np.ndarray,
     log_kernel: np.ndarray,
     rng: np.random.Generator,
+    local: bool = False,
 ) -> FittedProposal | None:
     """A proposal for the weighted sample, or None if that is too small to show a shape.
 
-    `log_kernel` is the part of each log weight that does not depend on the proposal.
+    `log_kernel` is the part of each log weight that does not depend on the proposal. `local` is
+    for summaries that were learned near the sample. Far from it they can match by accident, so the
+    prior is cut down there to a multiple of the proposal.
     """
     rows = np.flatnonzero(weights)
     plain, weights = weights, truncate(weights[rows])
@@ -93,8 +100,11 @@ def fit_proposal(
     mixture = _rebalanced(close if close_wins else wide, position, log_terms)
     log_density = mixture.log_density(position)
 
-    low_ratio = np.quantile(log_prior - log_density, 0.02, weights=weights, method="inverted_cdf")
-    return FittedProposal(clusters, mixture, float(low_ratio) - 2, float(-weights @ at_close))
+    low, high = np.quantile(
+        log_prior - log_density, [0.02, 0.9], weights=weights, method="inverted_cdf"
+    )
+    ceiling = high + _LOCAL_REACH if local else np.inf
+    return FittedProposal(clusters, mixture, float(low) - 2, float(-weights @ at_close), ceiling)
 
 
 def _rebalanced(

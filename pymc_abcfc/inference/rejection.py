@@ -20,6 +20,7 @@ from pymc_abcfc.inference.problem import Problem, read_problem
 from pymc_abcfc.inference.proposals import PriorProposal
 from pymc_abcfc.inference.results import StopReason, build_results, record_stage
 from pymc_abcfc.inference.stages import (
+    MOST_TO_LEARN_FROM,
     SAMPLE_SIZE,
     Population,
     Run,
@@ -148,6 +149,9 @@ def _select_from(table: SimulationTable, whole: Problem, run: Run, stage: Stage)
         problem, position, np.zeros(rows), problem.space.log_factor(position), summaries[:, None]
     )
     sample = particles[:SAMPLE_SIZE]
+    if problem.learned.any():
+        split = min(MOST_TO_LEARN_FROM, -(-len(particles) // 4))
+        sample, particles, rows = particles[:split], particles[split:], rows - split
     refuse_empty(problem, [particles[count - 1 :]], rows, 0)
     metric = fit_metric(problem, sample)
     particles = replace(particles, distance=metric(particles.summaries))
@@ -163,4 +167,4 @@ def _effect(run: Run, population: Population) -> float:
     particles = population.chains[0]
     weights = population.target.weights(particles)
     clusters = fit_clusters(particles.position, weights, np.random.default_rng(0))
-    return tolerance_effect(run.problem.space, population, clusters)
+    return tolerance_effect(run.problem, population, clusters)

@@ -96,6 +96,15 @@ def build_results(
             "stage": np.arange(len(records)),
         },
     )
+    if projection := population.metric.projection:
+        weight = np.ones(len(problem.observed))
+        weight[problem.learned] = projection.weights
+        offsets = problem.compared(np.vstack([drawn.summaries, problem.observed]), projection)
+        sample_stats["summary_weight"] = "summary", weight
+        sample_stats["learned_summaries"] = (
+            ("chain", "draw", "learned"),
+            by_chain(offsets[:-1] - offsets[-1]),
+        )
     report = {
         "inference_library": "pymc_abcfc",
         "sampler": sampler,
@@ -110,6 +119,7 @@ def build_results(
         "acceptance_rate": records[-1].acceptance,
         "effective_draws": total_size,
         "distinct_draws": sum(distinct),
+        "unmatched_summaries": "; ".join(_unmatched(run, population)),
         "sampling_time": run.budget.elapsed,
     }
     report_shortfalls(run, population, records, stop_reason)
@@ -122,6 +132,14 @@ def build_results(
     return to_results(groups | data_groups(model))
 
 
+def _unmatched(run: Run, population: Population) -> list[str]:
+    """The statistics whose weight was lowered, the worst first."""
+    if (projection := population.metric.projection) is None:
+        return []
+    names = np.array(run.problem.summary_names)[run.problem.learned]
+    return names[np.argsort(projection.weights)[: (projection.weights < 1).sum()]].tolist()
+
+
 def report_shortfalls(
     run: Run, population: Population, records: Sequence[StageRecord], stop_reason: StopReason
 ) -> None:
@@ -132,6 +150,8 @@ def report_shortfalls(
         _log.warning(
             f"The summaries {dropped[:5]} are constant and miss the data, so were dropped."
         )
+    if unmatched := _unmatched(run, population):
+        _log.info(f"The model can't reproduce {unmatched[:5]}, so they were given less weight.")
 
     target, effect = population.target, records[-1].tolerance_effect
     ended = "The run was interrupted" if stop_reason == "interrupted" else "The budget ended"

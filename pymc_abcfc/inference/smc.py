@@ -177,7 +177,7 @@ class SequentialSampler:
         effect = 0.0
         if population.target.tolerance > 0:
             effect = tolerance_effect(
-                run.problem.space, population, fitted[0].clusters if fitted[0] else None
+                run.problem, population, fitted[0].clusters if fitted[0] else None
             )
         entropy = float(np.mean([proposal.entropy if proposal else np.nan for proposal in fitted]))
         record = record_stage(run, population, effect, entropy)
@@ -235,6 +235,7 @@ class SequentialSampler:
                 target.weights(p),
                 target.log_weights(p) - p.log_ratio,
                 rng,
+                local=bool(self.run.problem.learned.any()),
             )
             for p in population.chains
         ]

@@ -20,6 +20,8 @@ from pymc_abcfc.inference.targets import Kernel, Target, strictest_target
 from pymc_abcfc.inference.workers import Workers
 
 SAMPLE_SIZE = 2000
+MOST_TO_LEARN_FROM = 50_000
+_LEARNING_KEY = 2**30
 _FEWEST_AT_GOAL = 50
 _VALUES_IN_ROUND = 2**24
 
@@ -115,11 +117,17 @@ def run_stage(run: Run, stage: Stage) -> Population:
     """Simulate in rounds. Each round's target sieves the next, which keeps memory small."""
     problem, goal, previous, count = run.problem, run.goal, stage.previous, len(stage.proposals)
     metric = fit_metric(problem, previous.sample) if previous else None
+    failed = 0
+    if previous is None and problem.learned.any():
+        metric, failed = _learn_first_metric(run, stage)
     beta = previous.target.beta if previous else 0.0
     chains: list[Particles] = []
-    sieves, proposed, failed = None, 0, 0
+    sieves, proposed = None, 0
     wanted = stage.size * (10 if run.seeks_tolerance else 2)
-    if run.budget.seconds is not None and previous is None:
+    kept = -(-sample_size(problem) // count)
+    if problem.learned.any():
+        wanted = max(wanted, kept)
+    if run.budget.seconds is not None and not run.budget.spent:
         wanted = min(wanted, 100)  # Nothing is known yet of the simulator's speed.
     while (more := _round_size(run, count, min(wanted, stage.proposed - proposed))) or not proposed:
         more = max(more, 1)
@@ -134,7 +142,7 @@ def run_stage(run: Run, stage: Stage) -> Population:
             ):
                 continue
             refuse_empty(problem, chains, proposed * count, failed)
-            sample = join([particles[: -(-SAMPLE_SIZE // count)] for particles in chains])
+            sample = join([particles[:kept] for particles in chains])
             if metric is None:
                 metric = fit_metric(problem, sample)
                 chains = [replace(p, distance=metric(p.summaries)) for p in chains]
@@ -154,6 +162,30 @@ def run_stage(run: Run, stage: Stage) -> Population:
             chains = [p[p.distance <= loosest.tolerance] for p in chains]
     assert metric is not None
     return Population(*conclude(chains, target, goal, stage), sample, metric, proposed, failed)
+
+
+def sample_size(problem: Problem) -> int:
+    """The simulations to fit a metric to. Noise in a regression falls as statistics / rows."""
+    if not problem.learned.any() or problem.replicates > 1:
+        return SAMPLE_SIZE
+    return int(np.clip(150 * problem.learned.sum(), 4 * SAMPLE_SIZE, MOST_TO_LEARN_FROM))
+
+
+def _learn_first_metric(run: Run, stage: Stage) -> tuple[Metric, int]:
+    """From simulations of its own, as a regression flatters those that it was fitted to."""
+    count, done, failed = len(stage.proposals), 0, 0
+    parts: list[Particles] = []
+    wanted = (MOST_TO_LEARN_FROM if stage.last else sample_size(run.problem)) / count
+    wanted = min(wanted, stage.proposed)
+    # With a deadline, a first few show the simulator's speed.
+    for most in (wanted,) if run.budget.seconds is None else (min(wanted, 50), wanted):
+        more = math.ceil(min(most - done, run.affordable(count) / 6))
+        if more > 0 or not done:
+            found, lost = run.simulate((_LEARNING_KEY, done), stage.proposals, max(more, 1))
+            parts, done, failed = [*parts, *found], done + max(more, 1), failed + lost
+    sample = join(parts)
+    refuse_empty(run.problem, [sample], done * count, failed)
+    return fit_metric(run.problem, sample), failed
 
 
 def conclude(

@@ -3,6 +3,7 @@
 from pymc_abcfc.summaries.autocovariances import Autocovariances
 from pymc_abcfc.summaries.auxiliary import Auxiliary
 from pymc_abcfc.summaries.auxiliary_summaries import AuxiliaryMLE, AuxiliaryScore
+from pymc_abcfc.summaries.bank import Learned
 from pymc_abcfc.summaries.binding import bind_summaries as bind_summaries
 from pymc_abcfc.summaries.moments import Moments
 from pymc_abcfc.summaries.realized_measures import RealizedMeasures, realized_series
@@ -13,6 +14,7 @@ __all__ = [
     "Auxiliary",
     "AuxiliaryMLE",
     "AuxiliaryScore",
+    "Learned",
     "Moments",
     "RealizedMeasures",
     "realized_series",

@@ -83,17 +83,18 @@ def test_simulated_data_get_the_gaps_of_the_observed(sum_stat):
 
 
 def test_auto_takes_short_data_as_they_are_and_describes_long_ones():
-    np.testing.assert_array_equal(bind_data_summaries("auto", DATA[:20]).observed, DATA[:20])
+    np.testing.assert_array_equal(bind_data_summaries("auto", DATA[:3]).observed, DATA[:3])
+    few = bind_data_summaries("auto", DATA[:8])
+    np.testing.assert_array_equal(few.observed[:8], DATA[:8])
+    correlation = few.observed[few.names.index("correlation[0::2][1::2]")]
+    assert np.tanh(correlation) == pytest.approx(np.corrcoef(DATA[:8:2], DATA[1:8:2])[0, 1], 0.002)
     data = np.random.default_rng(1).normal(size=(101, 2)).cumsum(axis=0)
     summaries = bind_data_summaries("auto", data)
     found = dict(zip(summaries.names, summaries.observed, strict=True))
-    centred = data[:, 1] - data[:, 1].mean()
-    assert found["sd [0]"] == pytest.approx(data[:, 0].std())
-    assert found["quantile 0.25 [1]"] == pytest.approx(np.quantile(data[:, 1], 0.25))
-    assert found["autocorrelation 2 [1]"] == pytest.approx(
-        centred[2:] @ centred[:-2] / (centred @ centred)
-    )
-    assert found["correlation [0, 1]"] == pytest.approx(np.corrcoef(data.T)[0, 1])
+    assert found["0: sd"] == pytest.approx(data[:, 0].std())
+    assert found["1: quantile 0.25"] == pytest.approx(np.quantile(data[:, 1], 0.25))
+    assert found["1: segment 0"] == pytest.approx(data[:5, 1].mean())
+    assert found["standardised 0 and 1: correlation"] == pytest.approx(np.corrcoef(data.T)[0, 1])
 
 
 @pytest.mark.parametrize(
