@@ -1,5 +1,6 @@
 """Rejection ABC: simulate from the prior, and keep what comes nearest to the data."""
 
+import logging
 import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -31,9 +32,11 @@ from pymc_abcfc.inference.stages import (
 )
 from pymc_abcfc.inference.table import SimulationTable
 from pymc_abcfc.inference.targets import Kernel, strictest_target
+from pymc_abcfc.inference.warning_signs import rate_quantile
 from pymc_abcfc.inference.workers import open_workers
 
-_DRAWS = 1000
+_log = logging.getLogger("pymc.abcfc")
+_DRAWS, _FEWEST_FOR_RATE = 1000, 250
 _SIMULATIONS_PER_DRAW = 500
 
 
@@ -57,12 +60,14 @@ def sample_rejection_abc(
     """Draw θ from the prior, simulate summaries s, and weight θ by K(s, s_obs).
 
     With a `tolerance`, or an `epsilon` in the model, it simulates until it has `draws` or the
-    budget ends. Otherwise it spends the budget and keeps the nearest simulations.
+    budget ends. Otherwise it spends the budget and keeps the nearest simulations: the share
+    T^(−k/2) / ln T for T observations and k parameters, or as near to it as the budget allows.
 
     Parameters
     ----------
     draws
-        Draws in each chain: by default 1,000, or all that `quantile` keeps of a given budget.
+        Draws in each chain: by default all that the quantile keeps. The default quantile keeps at
+        most 1,000, and at least 250 unless that is over 1% of the budget.
     simulations, seconds
         The budget over all chains: by default 500 simulations a draw, or what `quantile` needs.
     tolerance
@@ -74,7 +79,8 @@ def sample_rejection_abc(
     summaries
         The names of the summaries to compare, if not all.
 
-    The other arguments and the results are those of `sample_smc_abc`.
+    The other arguments and the results are those of `sample_smc_abc`. Where a quantile is kept, the
+    attributes add `quantile`, `rate_quantile` and `quantile_set_by`.
     """
     model = pm.modelcontext(model)
     check_counts(draws=_DRAWS if draws is None else draws, chains=chains)
@@ -99,12 +105,16 @@ def sample_rejection_abc(
     budget = Budget(simulations, seconds, math.ceil(default))
 
     size: float = draws or _DRAWS
+    rate = rate_quantile(model, problem.space.size)
     if quantile is not None:
         size = max(round(quantile * budget.simulations / chains), 1)
         draws = draws or int(size)
     elif draws is None and tolerance is None and problem.needs_tolerance:
         # On a small budget, fewer draws beat a wide tolerance.
-        size = draws = int(np.clip(budget.simulations / chains / 100, 50, _DRAWS))
+        each = budget.simulations / chains
+        most = np.clip(each / 100, 50, _DRAWS)
+        by_rate = rate * each if seconds is None else most
+        size = draws = int(np.clip(by_rate, min(_FEWEST_FOR_RATE, most), most))
 
     with (
         open_workers(problem, 1 if table else cores, executor) as workers,
@@ -132,7 +142,23 @@ def sample_rejection_abc(
         draws=draws or _DRAWS,
         sampler="rejection",
         stop_reason=stop_reason,
+        notes=_compare_with_rate(population, rate, effect, quantile) if run.seeks_tolerance else {},
     )
+
+
+def _compare_with_rate(
+    population: Population, rate: float, effect: float, asked: float | None
+) -> dict[str, float | str]:
+    kept = population.size / population.proposed
+    set_by = "user" if asked else "rate" if kept <= 1.05 * rate else "budget"
+    if set_by == "budget":
+        needed = _FEWEST_FOR_RATE * len(population.chains) / rate
+        _log.info(
+            f"The budget set the quantile, at {kept:.2g}. The rate for this much data is "
+            f"{rate:.2g}, which takes {needed:.2g} simulations"
+            + (", but this seems small enough." if effect <= NEGLIGIBLE else ".")
+        )
+    return {"quantile": kept, "rate_quantile": rate, "quantile_set_by": set_by}
 
 
 def _select_from(table: SimulationTable, whole: Problem, run: Run, stage: Stage) -> Population:

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
 
@@ -15,12 +15,11 @@ from pymc_abcfc._bridge.inference_data import Results, data_groups, labelled, to
 from pymc_abcfc._bridge.parameters import ParameterSpace
 from pymc_abcfc.inference.particles import effective_size, join, resample
 from pymc_abcfc.inference.stages import Population, Run
+from pymc_abcfc.inference.warning_signs import CURE, TOO_WIDE, enough_draws, misfit_warning
 
 StopReason = Literal["converged", "target", "budget", "interrupted"]
 
 _log = logging.getLogger("pymc.abcfc")
-_TOO_WIDE = 0.3
-_CURE = "Raise `simulations`, or use fewer or more informative summaries."
 _RESAMPLING_KEY = 2**31
 
 
@@ -63,6 +62,7 @@ def build_results(
     draws: int,
     sampler: str,
     stop_reason: StopReason,
+    notes: Mapping[str, float | str] | None = None,
 ) -> Results:
     problem, chains = run.problem, len(population.chains)
     rng = np.random.default_rng(run.seed_for(_RESAMPLING_KEY))
@@ -123,12 +123,14 @@ def build_results(
         "sampling_time": run.budget.elapsed,
     }
     report_shortfalls(run, population, records, stop_reason)
-    if total_size < min(draws * chains / 4, 150) and stop_reason != "interrupted":
+    if total_size < enough_draws(draws * chains) and stop_reason != "interrupted":
         warnings.warn(
-            f"The draws are worth only {total_size:.0f} independent ones. {_CURE}", stacklevel=3
+            f"The draws are worth only {total_size:.0f} independent ones. {CURE}", stacklevel=3
         )
+    if misfit := misfit_warning(model, problem, drawn):
+        warnings.warn(misfit, stacklevel=3)
     groups = {"posterior": posterior, "sample_stats": sample_stats}
-    groups = {name: group.assign_attrs(report) for name, group in groups.items()}
+    groups = {name: group.assign_attrs(report, **notes or {}) for name, group in groups.items()}
     return to_results(groups | data_groups(model))
 
 
@@ -162,15 +164,21 @@ def report_shortfalls(
         )
     elif run.tolerance is not None and target.tolerance > run.tolerance:
         shortfall = f"at tolerance {target.tolerance:.3g}, short of {run.tolerance:.3g}"
-    elif stop_reason == "budget" and effect > _TOO_WIDE:
+    elif stop_reason == "budget" and effect > TOO_WIDE:
         shortfall = (
             f"at tolerance {target.tolerance:.3g}, which still widens or shifts the posterior"
+        )
+    elif stop_reason == "target" and run.tolerance and effect > TOO_WIDE:
+        ended = "The run stopped"
+        shortfall = (
+            f"at `tolerance` {run.tolerance:.3g}, which still widens or shifts the posterior. "
+            "Lower it, or leave it out"
         )
     elif stop_reason == "interrupted":
         shortfall = f"after {len(records)} stages, and these are the draws of the last"
     else:
         return
-    warnings.warn(f"{ended} {shortfall}. {_CURE if stop_reason == 'budget' else ''}", stacklevel=4)
+    warnings.warn(f"{ended} {shortfall}. {CURE if stop_reason == 'budget' else ''}", stacklevel=4)
 
 
 def positions_of(
