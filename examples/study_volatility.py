@@ -20,11 +20,11 @@ TRUTH = {"mu": 0.0, "rho": 0.95, "sigma": 0.3}
 GRID = np.sinh(np.linspace(-4.5, 4.5, 1201)) / 2
 
 
-def build_model(data, sum_stat):
+def build_model(data):
     with pm.Model() as model:
         rho, sigma = pm.Uniform("rho", 0.5, 0.995), pm.Uniform("sigma", 0.02, 1)
         process = pma.StochasticVolatility(mu=0.0, rho=rho, sigma=sigma)
-        pma.ProcessSimulator("y", process, sum_stat, observed=data)
+        pma.ProcessSimulator("y", process, pma.AuxiliaryScore("garch"), observed=data)
     return model
 
 
@@ -53,11 +53,11 @@ def unfiltered_predictive(idata, model, draws, rng):
     return from_states(logs.mean() + 1.2704 + spread * norm.ppf(np.linspace(0.001, 0.999, 500)))
 
 
-def compare(data, summaries, draws, rng):
-    model = build_model(data, summaries["GARCH score"])
+def compare(data, draws, rng):
+    model = build_model(data)
     exact = pm.sample(
         draws,
-        tune=min(draws, 1000),
+        tune=draws,
         chains=2,
         cores=1,
         model=pma.exact_model(model),
@@ -65,45 +65,35 @@ def compare(data, summaries, draws, rng):
         progressbar=False,
         compute_convergence_checks=False,
     )
-    fits, densities = {"NUTS": exact}, {"NUTS": nuts_predictive(exact, rng)}
-    for name, sum_stat in summaries.items():
-        with build_model(data, sum_stat):
-            fits[name] = pma.sample_smc_abc(draws, random_seed=rng, progressbar=False)
-            densities[f"{name}, filter"] = pma.predictive_density(fits[name], GRID, random_seed=rng)
-    densities["GARCH score, no filter"] = unfiltered_predictive(
-        fits["GARCH score"], model, 10 * draws, rng
-    )
-    return fits, densities
+    idata = pma.sample_smc_abc(draws, model=model, random_seed=rng, progressbar=False)
+    densities = {
+        "NUTS": nuts_predictive(exact, rng),
+        "ABC, filter": pma.predictive_density(idata, GRID, model=model, random_seed=rng),
+        "ABC, no filter": unfiltered_predictive(idata, model, 10 * draws, rng),
+    }
+    return {"NUTS": exact, "ABC": idata}, densities
 
 
 def main(quick=False):
     rng = np.random.default_rng(4)
-    datasets, steps, draws = (1, 200, 100) if quick else (8, 500, 1000)
-    process = pma.StochasticVolatility(**TRUTH)
-    summaries = {"GARCH score": pma.AuxiliaryScore("garch")} | (
-        {} if quick else {"learned": "auto"}
-    )
-    rows = []
+    datasets, steps, draws = (1, 200, 100) if quick else (6, 500, 500)
+    process, rows = pma.StochasticVolatility(**TRUTH), []
     for data in pma.simulate(process, steps, datasets, random_seed=rng).values:
-        fits, densities = compare(data, summaries, draws, rng)
-        exact = densities["NUTS"]
-        rows.append(
-            {
-                name: pma.predictive_distances(density, exact)["total_variation"].item()
-                for name, density in densities.items()
-                if name != "NUTS"
-            }
-        )
+        fits, densities = compare(data, draws, rng)
+        distances = {
+            k: pma.predictive_distances(x, densities["NUTS"]) for k, x in densities.items()
+        }
+        rows.append({name: x["total_variation"].item() for name, x in distances.items()})
 
     pma.plot_posteriors(fits)
     plt.savefig("volatility_posteriors.png")
     pma.plot_predictive_densities(densities).set_xlim(-5, 5)
     plt.savefig("volatility_predictives.png")
-    means = {k: fits["GARCH score"].posterior[k].mean().item() for k in ("rho", "sigma")}
+    means = {name: fits["ABC"].posterior[name].mean().item() for name in ("rho", "sigma")}
     filtered = pma.particle_filter(pma.StochasticVolatility(0.0, **means), data, random_seed=rng)
     pma.plot_volatility(filtered, data)
     plt.savefig("volatility_filtered.png")
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).drop(columns="NUTS")
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def test_asymptotics(run):
 
 def test_volatility(run):
     results = run("volatility", 3).mean()
-    assert results["GARCH score, filter"] < results["GARCH score, no filter"]
+    assert results["ABC, filter"] < results["ABC, no filter"]
 
 
 def test_jumps(run):
