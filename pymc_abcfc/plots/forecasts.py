@@ -46,7 +46,7 @@ def plot_forecast(
     """A fan of central `intervals` from `sample_approximate_predictive`, after the latest data.
 
     `history` is the number of past values to show, and `future` holds the values that came. Where
-    the dates to come are unknown, the axis counts steps from the last value.
+    the calendar is unknown, the dates come from `future`, or else the axis counts steps.
     """
     groups = groups_of(forecast)
     if "observed_variable" not in groups.get("predictions", xr.Dataset()).attrs:
@@ -56,6 +56,12 @@ def plot_forecast(
     steps = draws.sizes["time"]
     past = past[max(len(past) - (max(40, 3 * steps) if history is None else history), 0) :]
     before, after = past["time"].to_numpy(), draws["time"].to_numpy()
+    came = None
+    if future is not None:
+        columns = (draws["series"].item(),) if "series" in draws.coords else None
+        came = read_series(future, name="`future`", columns=columns, allow_constant=True)
+        if before.dtype.kind != after.dtype.kind and has_dates(came.index) and len(came) >= steps:
+            after = time_coordinate(came.index).to_numpy()[:steps]
     in_steps = before.dtype.kind != after.dtype.kind
     if in_steps:
         before, after = np.arange(1 - len(past), 1), draws["step"].to_numpy()
@@ -70,9 +76,7 @@ def plot_forecast(
         else:
             ax.fill_between(after, *ends, linewidth=0, **style)
     ax.plot(after, draws.median(("chain", "draw")), ".-" if steps == 1 else "-", label="median")
-    if future is not None:
-        columns = (draws["series"].item(),) if "series" in draws.coords else None
-        came = read_series(future, name="`future`", columns=columns, allow_constant=True)
+    if came is not None:
         dated = has_dates(came.index) and after.dtype.kind == "M"
         time = time_coordinate(came.index).to_numpy() if dated else after[: len(came)]
         shown = np.flatnonzero(time <= after[-1])

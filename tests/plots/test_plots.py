@@ -86,6 +86,9 @@ def test_the_fan_counts_steps_where_the_calendar_is_unknown(model, idata, return
     ax = pma.plot_forecast(forecast)
     assert lines(ax)["observed"].get_xdata()[-1] == 0
     assert lines(ax)["median"].get_xdata().tolist() == [1, 2, 3]
+    future = pd.Series([0.1, 0.2, 0.3], pd.to_datetime(["2022-01-03", "2022-01-04", "2022-01-07"]))
+    median = lines(pma.plot_forecast(forecast, future))["median"]
+    np.testing.assert_array_equal(median.get_xdata(), future.index)
 
 
 def test_densities_take_the_chosen_horizon(model, idata):
