@@ -41,16 +41,17 @@ class BindingFunction:
         """With the noise that the summaries have at these positions."""
         summaries = replicate(problem, position, repeats, seed, cores)
         standardise = Standardiser.fit(summaries.reshape(-1, summaries.shape[2]))
-        scaled = standardise(summaries)
+        scaled = _with_spreads(problem, standardise(summaries))
         residuals = (scaled - _mean(scaled)[:, None]).reshape(-1, scaled.shape[2])
         # A simulator with no noise at all is resolved to a small part of its range.
-        floor = (measurement_noise(problem, summaries) / standardise.scale) ** 2 + 1e-4
+        noise = measurement_noise(problem, summaries) / standardise.scale
+        floor = _with_spreads(problem, noise) ** 2 + 1e-4
         whiten = Whitener.fit(residuals[~np.isnan(residuals).any(axis=1)], floor)
         return cls(problem, standardise, whiten, cores)
 
     def __call__(self, position: np.ndarray, repeats: int, seed: int) -> np.ndarray:
         summaries = replicate(self.problem, position, repeats, seed, self.cores)
-        return self.whiten(_mean(self.standardise(summaries)))
+        return self.whiten(_mean(_with_spreads(self.problem, self.standardise(summaries))))
 
     def gap(
         self, first: np.ndarray, second: np.ndarray, repeats: int, rng: np.random.Generator
@@ -106,6 +107,16 @@ class BindingFunction:
     def _move(self, here: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         moved = allowed(self.problem, here + step)
         return np.where(moved[:, None], here + step, here), moved
+
+
+def _with_spreads(problem: Problem, scaled: np.ndarray) -> np.ndarray:
+    """Raw values, unlike statistics that settle as the data grow, tell by their spread too."""
+    raw = [
+        scaled[..., columns]
+        for c, columns in zip(problem.comparisons, problem.columns, strict=True)
+        if c.simulator.compares_values
+    ]
+    return np.concatenate([scaled, *map(np.abs, raw)], axis=-1)
 
 
 def _gauss_newton(slopes: np.ndarray, residual: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from pymc_abcfc.inference.budget import check_counts
 from pymc_abcfc.inference.distances import fit_metric
 from pymc_abcfc.inference.particles import Particles, relative_weights
 from pymc_abcfc.inference.problem import read_problem
-from pymc_abcfc.inference.stages import SAMPLE_SIZE
+from pymc_abcfc.inference.stages import sample_size
 from pymc_abcfc.inference.table import SimulationTable, simulate_table
 
 _INTERVALS = (0.5, 0.8, 0.9, 0.95)
@@ -107,21 +107,27 @@ def check_calibration(
         :, np.isin(whole.summary_names, problem.summary_names)
     ]
     kept = _DRAWS if quantile is None else round(quantile * (len(position) - 1))
-    if not _FEWEST_DRAWS <= kept < len(position) or datasets > len(position):
+    if not _FEWEST_DRAWS <= kept < len(position) * 0.75 or datasets > len(position) * 0.75:
         raise ValueError(
             f"The table's {len(position):,} rows can't give {datasets} `datasets` with {kept} "
             f"draws each. Give a larger table, or a `quantile` that keeps {_FEWEST_DRAWS} or more."
         )
-    zeros = np.zeros(len(position))
-    metric = fit_metric(problem, Particles(position, zeros, zeros, simulated, zeros)[:SAMPLE_SIZE])
+    zeros, split = np.zeros(len(position)), min(sample_size(problem), len(position) // 4)
+    sample = Particles(position, zeros, zeros, simulated, zeros)[-split:]
+    shared = None if problem.learned.any() else fit_metric(problem, sample)
     parameters = parameters_at(model, problem.space, position, problem.space.names)
     truths, tie_breaks = parameters.to_numpy(), rng.random((datasets, parameters.shape[1]))
 
     def fit(row: int) -> tuple[np.ndarray, np.ndarray]:
-        distance = metric(simulated + (problem.observed - simulated[row]))
+        # A metric reads only s − s_obs, so a shift puts this row in the place of the data.
+        shift = problem.observed - simulated[row]
+        metric = shared or fit_metric(problem, replace(sample, summaries=sample.summaries + shift))
+        # A regression flatters the rows that it was fitted to, so those are left out.
+        distance = metric(simulated[: None if shared else -split] + shift)
         distance[row] = np.inf
         near = np.argpartition(distance, kept - 1)[:kept]
-        offsets = simulated[near] - simulated[row]
+        compared = problem.compared(simulated[[row, *near]] + shift, metric.projection)
+        offsets = compared[1:] - compared[0]
         accepted = Accepted(parameters.iloc[near], offsets, distance[near], np.ones(kept))
         draws = accepted.adjusted() if adjust else truths[near]
         below, ties = (draws < truths[row]).sum(axis=0), (draws == truths[row]).sum(axis=0)

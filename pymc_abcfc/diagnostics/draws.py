@@ -85,7 +85,9 @@ def read_accepted(idata: Results) -> Accepted:
         )
     stats = groups_of(idata)["sample_stats"]
     parameters = parameters.loc[:, np.isfinite(parameters).all() & (parameters.nunique() > 1)]
-    offsets = (stats["summaries"] - stats["observed_summaries"]).to_numpy()
+    offsets = stats.get(
+        "learned_summaries", stats["summaries"] - stats["observed_summaries"]
+    ).values
     offsets, distance = offsets.reshape(len(parameters), -1), stats["distance"].to_numpy().ravel()
     _, rows, counts = np.unique(
         np.column_stack([distance, parameters]), axis=0, return_index=True, return_counts=True

@@ -172,7 +172,8 @@ def _tolerance(attrs: Mapping[str, Any]) -> Check:
 def _draws(attrs: Mapping[str, Any], sizes: Mapping[str, int]) -> Check:
     draws, effective = sizes["chain"] * sizes["draw"], attrs["effective_draws"]
     finding = f"The {draws:,} draws are worth {min(effective, draws):,.0f} independent ones."
-    return _judge(effective >= enough_draws(draws), finding, CURE)
+    cure = "Raise `evaluations`, or refine again." if attrs["sampler"] == "refine" else CURE
+    return _judge(effective >= enough_draws(draws), finding, cure)
 
 
 def _failures(attrs: Mapping[str, Any]) -> Check:

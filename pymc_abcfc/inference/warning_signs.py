@@ -60,6 +60,9 @@ def _unreached(problem: Problem, accepted: np.ndarray) -> list[str]:
     gap = np.maximum(offsets.min(axis=0), -offsets.max(axis=0))
     spread = np.hypot(offsets.std(axis=0), widths) + 1e-9 * np.abs(problem.observed) + 1e-300
     scores = np.where(gap > 0, np.abs(offsets.mean(axis=0)) / spread, 0)
+    # Real data miss a few of a wide bank's statistics, which then just lose their weight.
+    if (scores[problem.learned] > _FAR).sum() < problem.learned.sum() / 4:
+        scores[problem.learned] = 0
     names = problem.summary_names
     return [names[i] for i in np.argsort(-scores) if scores[i] > _FAR]
 

@@ -120,3 +120,17 @@ def test_a_mode_that_the_fit_missed_is_found(fit):
     half = model_of(means, [1.0, 1.0], lambda: (pm.Normal("a"), pm.HalfNormal("b")))
     found = pma.check_identification(model_of(means, [1.0, 1.0]), idata=fit(half), random_seed=0)
     assert found.parameters == ("b",) and found.twins["b"].sum() == pytest.approx(0, abs=0.02)
+
+
+def test_raw_values_identify_their_spread():
+    with pm.Model() as model:
+        pma.Simulator(
+            "y",
+            lambda rng, mu, sigma, size: rng.normal(mu, sigma, size),
+            pm.Normal("mu"),
+            pm.Uniform("sigma", 0.1, 5),
+            sum_stat="identity",
+            vectorized=True,
+            observed=np.random.default_rng(0).normal(size=8),
+        )
+    assert pma.check_identification(model, random_seed=0).identified

@@ -53,3 +53,19 @@ def test_failures_are_reported_and_names_are_escaped(fit):
         report = pma.diagnose(fit(model), simulations=50_000, random_seed=0)
     assert report.problems == ["failures", "identification"]
     assert "&lt;i&gt;a" in report._repr_html_() and "<i>" not in report._repr_html_()
+
+
+def test_learned_and_refined_results_pass():
+    returns = pma.simulate(pma.StochasticVolatility(0.0, 0.9, 0.5), 300, random_seed=0)[0]
+    with pm.Model():
+        process = pma.StochasticVolatility(pm.Uniform("mu", -3, 3), 0.9, pm.Uniform("s", 0.02, 1))
+        pma.ProcessSimulator("y", process, observed=returns)
+        idata = pma.sample_smc_abc(400, simulations=100_000, random_seed=0, progressbar=False)
+        refined = pma.refine(idata, random_seed=0, progressbar=False)
+        reports = [pma.diagnose(x, simulations=40_000, random_seed=0) for x in (idata, refined)]
+        table = pma.simulate_table(30_000, random_seed=0, progressbar=False)
+        calibration = pma.check_calibration(table, datasets=40, adjust=True, random_seed=0)
+    assert all(report.ok and report["identification"].verdict == "ok" for report in reports)
+    assert [report["adjustment"].verdict for report in reports] == ["ok", "skipped"]
+    assert pma.tolerance_path(idata)["excess"][0] < 0.3
+    assert calibration.calibrated and (calibration.coverage["width"] < 0.5).all()
