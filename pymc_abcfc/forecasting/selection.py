@@ -27,6 +27,7 @@ from pymc_abcfc.inference.table import simulate_table
 from pymc_abcfc.processes.inputs import first_observed
 from pymc_abcfc.series import read_continuation
 from pymc_abcfc.summaries import bind_summaries
+from pymc_abcfc.summaries.bank import is_learned
 
 _FIRST_SIMULATIONS, _FIRST_SHARE = 20_000, 0.025
 _TABLE_SIMULATIONS = 500_000
@@ -172,11 +173,11 @@ def _fit_each(
         stream = substream(seed, key)
         return partial(function, model=model, cores=cores, random_seed=stream, progressbar=False)
 
-    # Summaries that the sampler chooses as it runs, such as "auto", have no place in a table.
+    # Learned summaries change as the sampler runs, so they can't share the table's distance.
     shared = {
         name: list(x) if isinstance(x, list | tuple) else [x]
         for name, x in candidates.items()
-        if not isinstance(x, str)
+        if not is_learned(x)
     }
     size = _FIRST_SIMULATIONS if sampler == "smc" else simulations or _TABLE_SIMULATIONS
     columns, data = {}, target.table[first_observed(target.series.values) :]

@@ -32,7 +32,7 @@ def test_summaries_that_miss_the_sign_lose(sampler):
 
 
 def test_the_test_period_plays_no_part_in_the_choice():
-    candidates = CANDIDATES | {"auto": "auto"}
+    candidates = CANDIDATES | {"learned": pma.Learned(pma.Autocovariances(2))}
     first = select(VALUES[500:600], candidates, validation=60)
     second = select(np.append(VALUES[500:560], np.tile([3, -3], 10)), candidates, validation=60)
     pd.testing.assert_frame_equal(first.ranking, second.ranking)
