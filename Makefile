@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all test-install lint docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/sp500_forecast.py
@@ -11,8 +11,14 @@ demo: $(VENV)/installed
 test: lint
 	$(PYTEST) -m "not slow"
 
-test-all: test
+test-all: test docs
 	$(PYTEST) -m slow
+
+test-install: $(VENV)/installed
+	PATH="$(abspath $(BIN)):$$PATH" .ci/install
+
+docs: $(VENV)/installed
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -20,6 +26,7 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 
 bench: $(VENV)/installed
+	$(BIN)/pip install --quiet nutpie
 	$(BIN)/python -m benchmarks
 
 $(VENV)/installed: pyproject.toml
