@@ -29,7 +29,7 @@ def read(text, folder, monkeypatch):
     "text",
     [
         CLEAN,
-        *(PRICES.to_csv(index=False, sep=sep) for sep in ";\t|"),
+        *(PRICES.to_csv(index=False, sep=sep) for sep in ";\t"),
         *(PRICES.to_csv(index=False, date_format=x) for x in ("%Y/%m/%d", "%Y%m%d", "%Y-%m-%d %X")),
         PRICES[::-1].to_csv(index=False),
         PRICES.assign(volume=7).to_csv(),
@@ -48,6 +48,7 @@ def test_the_same_result(text, tmp_path, monkeypatch):
     ("text", "cause"),
     [
         ("Closing prices\n" + CLEAN, "columns expected but not found"),
+        (PRICES.to_csv(index=False, sep="|"), "columns expected but not found"),
         (PRICES.to_csv(index=False, date_format="%d/%m/%Y"), "02/01/2024 is not ISO8601"),
         (PRICES.to_csv(index=False, date_format="%d %b %Y"), "02 Jan 2024 is not ISO8601"),
         (PRICES.to_csv(index=False, sep=";", decimal=","), "convert string to float: '1000,5'"),
