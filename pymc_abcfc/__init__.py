@@ -1,13 +1,161 @@
 """Approximate Bayesian computation and forecasting for PyMC models."""
 
-from pymc_abcfc.diagnostics import *  # noqa: F403
-from pymc_abcfc.distributions import *  # noqa: F403
-from pymc_abcfc.distributions.process_simulator import ProcessSimulator  # noqa: F401
-from pymc_abcfc.filtering import particle_filter  # noqa: F401
-from pymc_abcfc.forecasting import *  # noqa: F403
-from pymc_abcfc.inference import *  # noqa: F403
-from pymc_abcfc.inference.exact_model import exact_model  # noqa: F401
-from pymc_abcfc.plots import *  # noqa: F403
-from pymc_abcfc.processes import *  # noqa: F403
-from pymc_abcfc.stable import Stable  # noqa: F401
-from pymc_abcfc.summaries import *  # noqa: F403
+from pymc_abcfc._kernels.kernel import SlowPathWarning
+from pymc_abcfc.diagnostics import (
+    Calibration,
+    Fit,
+    Identification,
+    Report,
+    adjustment_gap,
+    check_calibration,
+    check_fit,
+    check_identification,
+    diagnose,
+    predictive_distances,
+    tolerance_path,
+)
+from pymc_abcfc.distributions import Simulator
+from pymc_abcfc.distributions.base import SimulationError
+from pymc_abcfc.distributions.process_simulator import ProcessSimulator
+from pymc_abcfc.filtering import particle_filter
+from pymc_abcfc.forecasting import (
+    Selection,
+    backtest,
+    check_coverage,
+    compare_forecasts,
+    forecast_table,
+    predictive_density,
+    sample_approximate_predictive,
+    score_forecast,
+    score_holdout,
+    select_summaries,
+)
+from pymc_abcfc.inference import (
+    ABCMetropolis,
+    ModelChoice,
+    SimulationTable,
+    choose_model,
+    refine,
+    regression_adjust,
+    sample_rejection_abc,
+    sample_smc_abc,
+    simulate_table,
+)
+from pymc_abcfc.inference.exact_model import exact_model
+from pymc_abcfc.plots import (
+    plot_acceptance,
+    plot_binding,
+    plot_calibration,
+    plot_fit,
+    plot_forecast,
+    plot_pit,
+    plot_posteriors,
+    plot_predictive_densities,
+    plot_score_differences,
+    plot_smc_progress,
+    plot_tolerance_path,
+    plot_volatility,
+)
+from pymc_abcfc.processes import (
+    ARMA,
+    EGARCH,
+    GARCH,
+    INAR,
+    MA,
+    Covariate,
+    JumpStochasticVolatility,
+    NegativeBinomialCounts,
+    Parameter,
+    Process,
+    RealizedGARCH,
+    SquareRootVolatility,
+    StochasticVolatility,
+    euler,
+    simulate,
+)
+from pymc_abcfc.stable import Stable
+from pymc_abcfc.summaries import (
+    Autocovariances,
+    Auxiliary,
+    AuxiliaryMLE,
+    AuxiliaryScore,
+    Learned,
+    Moments,
+    RealizedMeasures,
+    realized_series,
+)
+
+__all__ = [
+    "ARMA",
+    "EGARCH",
+    "GARCH",
+    "INAR",
+    "MA",
+    "ABCMetropolis",
+    "Autocovariances",
+    "Auxiliary",
+    "AuxiliaryMLE",
+    "AuxiliaryScore",
+    "Calibration",
+    "Covariate",
+    "Fit",
+    "Identification",
+    "JumpStochasticVolatility",
+    "Learned",
+    "ModelChoice",
+    "Moments",
+    "NegativeBinomialCounts",
+    "Parameter",
+    "Process",
+    "ProcessSimulator",
+    "RealizedGARCH",
+    "RealizedMeasures",
+    "Report",
+    "Selection",
+    "SimulationError",
+    "SimulationTable",
+    "Simulator",
+    "SlowPathWarning",
+    "SquareRootVolatility",
+    "Stable",
+    "StochasticVolatility",
+    "adjustment_gap",
+    "backtest",
+    "check_calibration",
+    "check_coverage",
+    "check_fit",
+    "check_identification",
+    "choose_model",
+    "compare_forecasts",
+    "diagnose",
+    "euler",
+    "exact_model",
+    "forecast_table",
+    "particle_filter",
+    "plot_acceptance",
+    "plot_binding",
+    "plot_calibration",
+    "plot_fit",
+    "plot_forecast",
+    "plot_pit",
+    "plot_posteriors",
+    "plot_predictive_densities",
+    "plot_score_differences",
+    "plot_smc_progress",
+    "plot_tolerance_path",
+    "plot_volatility",
+    "predictive_density",
+    "predictive_distances",
+    "realized_series",
+    "refine",
+    "regression_adjust",
+    "sample_approximate_predictive",
+    "sample_rejection_abc",
+    "sample_smc_abc",
+    "score_forecast",
+    "score_holdout",
+    "select_summaries",
+    "simulate",
+    "simulate_table",
+    "tolerance_path",
+]

@@ -31,7 +31,9 @@ def moving_average(sum_stat):
 @pytest.mark.parametrize("sample", [pma.sample_smc_abc, pma.sample_rejection_abc])
 def test_samplers(executor, sample, sum_stat):
     with moving_average(sum_stat):
-        local, remote = (sample(200, simulations=40_000, executor=x, **QUIET) for x in (None, executor))
+        local, remote = (
+            sample(200, simulations=40_000, executor=x, **QUIET) for x in (None, executor)
+        )
     np.testing.assert_array_equal(local.posterior["theta"], remote.posterior["theta"])
 
 

@@ -18,7 +18,10 @@ def imported_layers(path):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not getattr(node, "level", 0), f"{path} has a relative import"
             for alias in node.names:
-                parts = [*filter(None, getattr(node, "module", "").split(".")), *alias.name.split(".")]
+                parts = [
+                    *filter(None, getattr(node, "module", "").split(".")),
+                    *alias.name.split("."),
+                ]
                 if parts[0] == "pymc_abcfc":
                     yield parts[1]
 
@@ -32,6 +35,10 @@ def test_imports_go_one_way(layer):
 
 
 def test_the_public_names_are_the_documented_ones():
-    documented = re.findall(r"^\.\. auto(?:function|class|data):: (\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    documented = re.findall(
+        r"^\.\. (?:autofunction|autoclass|data):: (\w+)",
+        (ROOT / "docs/api.md").read_text(),
+        re.MULTILINE,
+    )
     assert sorted(documented) == sorted(pma.__all__)
     assert {name for name in vars(pma) if name[0] != "_"} - PARTS == set(pma.__all__)

@@ -16,6 +16,7 @@ from pymc_abcfc._kernels.scan import Scan
 from pymc_abcfc.processes.equations import Equations
 from pymc_abcfc.processes.simulation import Recursion, covariate_sequences, recursion
 from pymc_abcfc.series import Series, read_series
+from pymc_abcfc.series.tables import as_table
 from pymc_abcfc.summaries.statistic import Fold, Statistic, Summary, as_users_see, complete_rows
 
 SumStat = Summary | Callable[[Any], Any] | Sequence[Summary | Callable[[Any], Any]]
@@ -210,8 +211,8 @@ def bind_summaries(sum_stat: SumStat, data: Series | np.ndarray) -> BoundSummari
 
 def read_any_series(data: Any) -> Series:
     """Every series in the data, under its own name if there are several."""
-    keys = getattr(data, "data_vars", data if isinstance(data, Mapping | pd.DataFrame) else ())
-    return read_series(data, name="data", columns=tuple(keys) if len(list(keys)) > 1 else None)
+    columns = tuple(as_table(data, name="data").columns)
+    return read_series(data, name="data", columns=columns if len(columns) > 1 else None)
 
 
 def summarise(summary: Summary, data: Any) -> np.ndarray:
