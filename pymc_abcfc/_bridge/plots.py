@@ -17,7 +17,6 @@ def overlay_densities(posteriors: Mapping[str, xr.Dataset], canvas: Any) -> Any:
             data_labels=list(posteriors),
             hdi_prob=0.999,
             point_estimate=None,
-            outline=False,
             ax=canvas,
         )
     # ArviZ stacks the fits, so the shorter ones are padded with NaN, which it skips.
