@@ -55,7 +55,7 @@ def test_asymptotics(run):
         expected = np.sqrt(1 + 10_000 * (0.6 * 1000**-rate) ** 2 / 3)
         assert results.loc[(rate, 10_000), "sd_ratio"] == pytest.approx(expected, rel=0.05)
     assert results.loc[(0.1, 10_000), "bias"] > results.loc[(0.1, 100), "bias"] > 1
-    assert path["sd"].sel(tolerance=path.enough).item() == pytest.approx(1000**-0.5, rel=0.1)
+    assert path["sd"].sel({"tolerance": path.enough}).item() == pytest.approx(1000**-0.5, rel=0.1)
 
 
 def test_volatility(run):

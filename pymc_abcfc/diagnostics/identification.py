@@ -46,7 +46,7 @@ class Identification:
     parameters
         The names of those that the summaries can't pin down.
     flat
-        Whether the values in between match too, so that a whole direction is unknown.
+        Whether values close by match too, so that a whole direction is unknown.
     twins
         Two distant parameter values with the same summaries, one a row. Empty if identified.
     share
@@ -132,7 +132,7 @@ def check_identification(
     return Identification(
         identified=False,
         parameters=tuple(gaps.columns[involved]),
-        flat=search.is_flat(first[:_ANCHORS], second[:_ANCHORS]),
+        flat=search.is_flat(first[:_ANCHORS]),
         twins=named(np.vstack([first[clearest], second[clearest]])),
         share=share,
         binding=slices,
@@ -173,7 +173,7 @@ class _Search:
         return draws[farthest, np.arange(len(anchors))]
 
     def twins(
-        self, anchors: np.ndarray, starts: np.ndarray, distant: np.ndarray | float = _DISTANT
+        self, anchors: np.ndarray, starts: np.ndarray, distant: float = _DISTANT
     ) -> tuple[np.ndarray, np.ndarray]:
         """Where each start ends, and whether that is a twin of its anchor."""
         found = self.binding.match(anchors, starts, self.axes, self.replicates, self.rng)
@@ -183,12 +183,13 @@ class _Search:
             is_twin[is_twin] = gap <= _SAME
         return found, is_twin
 
-    def is_flat(self, first: np.ndarray, second: np.ndarray) -> bool:
-        """Whether most pairs of twins have a third between them."""
-        middle, clear = (first + second) / 2, self.apart(first, second) / 3
-        middle = np.where(allowed(self.binding.problem, middle)[:, None], middle, first)
-        found, is_twin = self.twins(first, middle, clear)
-        return bool(np.mean(is_twin & (self.apart(second, found) >= clear)) > 0.5)
+    def is_flat(self, anchors: np.ndarray) -> bool:
+        """Whether most anchors have twins close by as well, as they do along a ridge."""
+        draws, starts = self.posterior[:500], []
+        for anchor in anchors:
+            away = self.apart(np.broadcast_to(anchor, draws.shape), draws)
+            starts.append(draws[np.abs(away - _DISTANT / 2).argmin()])
+        return bool(self.twins(anchors, np.array(starts), _DISTANT / 3)[1].mean() > 0.5)
 
 
 def _short_fit(

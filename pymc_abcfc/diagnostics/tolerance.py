@@ -24,6 +24,7 @@ def tolerance_path(idata: Results) -> xr.Dataset:
     the largest share of a parameter's variance that a regression on the summaries, or a smaller
     tolerance, would remove. The attribute `enough` is the tolerance from which the excess stays
     under 10%, so that a smaller one stops helping. It is NaN if the path doesn't get there.
+    Select with `path.sel({"tolerance": value})`, as xarray has a keyword of that name.
     """
     accepted = read_accepted(idata)
     if not accepted.distance.any():

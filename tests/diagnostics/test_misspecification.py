@@ -63,7 +63,7 @@ def test_the_gap_is_that_of_least_squares(ma2_model, fit):
     model = ma2_model(2, scale=3**0.5)
     idata = fit(model)
     gaps = pma.adjustment_gap(idata)
-    assert gaps["p_value"] < 0.01 and abs(gaps["gap"]).max() > 1
+    assert abs(gaps["gap"]).max() > 1
     offsets = (idata.sample_stats["summaries"] - idata.sample_stats["observed_summaries"])[0]
     design = np.column_stack([np.ones(len(offsets)), offsets])
     intercepts = np.linalg.lstsq(design, idata.posterior["theta"].values[0])[0][0]
@@ -97,3 +97,4 @@ def test_false_alarms_and_power(ma2_model, fit, scale, datasets):
             assert counts.max() <= stats.binom.ppf(0.999, datasets, level)
     else:
         assert alarms[0.01]["fit"] >= 0.9 * datasets
+        assert alarms[0.01]["gap"] > datasets / 2
