@@ -23,7 +23,7 @@ def fit():
         simulate,
         prior,
         lambda x, y: np.linalg.norm(x["s"] - y["s"]),
-        population_size=pyabc.ListPopulationSize([200] * 4 + [1000] * 2),
+        population_size=pyabc.populationstrategy.ListPopulationSize([200] * 4 + [1000] * 2),
         eps=pyabc.ListEpsilon([2, 0.8, 0.35, 0.18, 0.1]),
         sampler=pyabc.SingleCoreSampler(),
     )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from pymc_abcfc._kernels.lanes import BUILDER, F32, F64, I32, I64, LANES, Array, Value
+from pymc_abcfc._kernels.lanes import BUILDER, F32, F64, I32, I64, LANES, Array, Value, building
 from pymc_abcfc._kernels.machine_code import ENTRY_POINT, entry_address
 
 # Takes rows of inputs, one column for each lane, and returns rows of outputs.
@@ -34,14 +34,11 @@ def tracing(*arguments: ir.Type) -> Iterator[ir.Function]:
     """Collect instructions in a new function, whose last argument leads back to Python."""
     signature = ir.FunctionType(ir.VoidType(), [*arguments, _CALLBACK.as_pointer()])
     function = ir.Function(ir.Module(), signature, ENTRY_POINT)
-    entry, body = function.append_basic_block(), function.append_basic_block()
-    ir.IRBuilder(entry).branch(body)
-    builder, steps = BUILDER.set(ir.IRBuilder(body)), _PYTHON_STEPS.set([])
+    steps = _PYTHON_STEPS.set([])
     try:
-        yield function
-        BUILDER.get().ret_void()
+        with building(function):
+            yield function
     finally:
-        BUILDER.reset(builder)
         _PYTHON_STEPS.reset(steps)
 
 

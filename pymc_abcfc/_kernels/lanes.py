@@ -234,9 +234,9 @@ class Cell:
 
 
 @contextmanager
-def when(condition: Value) -> Iterator[None]:
+def when(condition: Value, *, rarely: bool = False) -> Iterator[None]:
     """Run the block if the condition holds in any lane."""
-    with BUILDER.get().if_then(any_lane(condition).ir):
+    with BUILDER.get().if_then(any_lane(condition).ir, likely=False if rarely else None):
         yield
 
 
@@ -261,3 +261,33 @@ def loop(stop: Number, step: int = 1) -> Iterator[Value]:
     with while_any(lambda: index.value < stop):
         yield index.value
         index.value += step
+
+
+def call_apart(body: Callable[[Array], None], memory: Array) -> None:
+    """Run `body(memory)` as a function of its own, so that its code is compiled only once."""
+    builder = BUILDER.get()
+    function = builder.module.globals.get(body.__name__)
+    if function is None:
+        signature = ir.FunctionType(ir.VoidType(), [memory.pointer.type])
+        function = ir.Function(builder.module, signature, body.__name__)
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        with building(function):
+            body(Array(function.args[0], memory.element))
+    builder.call(function, [memory.pointer])
+
+
+@contextmanager
+def building(function: ir.Function) -> Iterator[None]:
+    """Send the instructions that the block traces to `function`."""
+    # Only with a frame pointer does LLVM align the vectors that spill to the stack. llvmlite's own
+    # `add` doesn't know this attribute.
+    set.add(function.attributes, '"frame-pointer"="all"')
+    entry, body = function.append_basic_block(), function.append_basic_block()
+    ir.IRBuilder(entry).branch(body)
+    outer = BUILDER.set(ir.IRBuilder(body))
+    try:
+        yield
+        BUILDER.get().ret_void()
+    finally:
+        BUILDER.reset(outer)

@@ -17,9 +17,9 @@ from pytensor.tensor.random.type import RandomType
 
 from pymc_abcfc._kernels import algebra, ranges, tensors
 from pymc_abcfc._kernels.kernel import tracing
-from pymc_abcfc._kernels.lanes import I32, Number, Value, constant
+from pymc_abcfc._kernels.lanes import I32, Array, Number, Value, constant
 from pymc_abcfc._kernels.slow_path import compute_in_python, draw_in_python
-from pymc_abcfc._kernels.streams import Streams
+from pymc_abcfc._kernels.streams import STATE_SIZE, Streams
 from pymc_abcfc._kernels.tensors import NoCompiledForm, Tensor, each, from_entries, is_traced
 from pymc_abcfc._kernels.variates import VARIATES, categorical
 
@@ -58,7 +58,7 @@ def shape_of(variable: Variable) -> tuple[int, ...]:
             for x in graph_inputs([variable])
             if not isinstance(x, Constant) and not isinstance(x.type, RandomType)
         }
-        return np.shape(Scope(known, Streams([constant(0, I32)] * 4))[variable])
+        return np.shape(Scope(known, Streams(Array.local(I32, STATE_SIZE)))[variable])
 
 
 class Scope:

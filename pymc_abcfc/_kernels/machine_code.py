@@ -32,7 +32,9 @@ def _engine(source: str) -> llvm.ExecutionEngine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    machine = llvm.Target.from_default_triple().create_target_machine(cpu, features, jit=True)
+    machine = llvm.Target.from_default_triple().create_target_machine(
+        cpu, features, reloc="pic", codemodel="small", jit=True
+    )
 
     key = hashlib.sha256(f"{llvmlite.__version__} {machine.triple} {cpu} {features}".encode())
     key.update(source.encode())
@@ -42,7 +44,7 @@ def _engine(source: str) -> llvm.ExecutionEngine:
         code = _compile(source, machine)
         _write(path, code)
 
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine

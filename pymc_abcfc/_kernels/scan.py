@@ -11,7 +11,7 @@ from pymc_abcfc._kernels.lanes import LANES, Array, Cell, Value, lane_numbers, l
 from pymc_abcfc._kernels.layout import Layout
 from pymc_abcfc._kernels.lowering import Scope
 from pymc_abcfc._kernels.maths import at_most
-from pymc_abcfc._kernels.streams import STATE_SIZE, open_streams, seed_streams
+from pymc_abcfc._kernels.streams import open_streams, seed_streams
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Scan:
         self._kernel(
             lanes=lanes,
             steps=steps,
-            seeds=np.ones(STATE_SIZE, np.int32) if rng is None else seed_streams(rng),
+            seeds=seed_streams(rng),
             fixed=self._fixed.pack(parameters, lanes),
             shared=self._shared.pack(sequences, max(steps, 1)),
             own=self._own.pack(paths, lanes, steps),

@@ -1,7 +1,7 @@
 """Independent random streams, side by side in the lanes.
 
-The generator is xoshiro128++, which needs no 64-bit multiplication (AVX2 has none). There is one
-stream for every two lanes, since the Box-Muller transform makes normals in pairs.
+The generator is xoshiro128++, which needs no 64-bit multiplication (AVX2 has none). A normal is a
+long chain of dependent instructions, so normals are made ahead, many side by side, in a stock.
 """
 
 import math
@@ -11,66 +11,95 @@ from contextlib import contextmanager
 import numpy as np
 
 from pymc_abcfc._kernels import maths
-from pymc_abcfc._kernels.lanes import F32, F64, I32, LANES, Array, Cell, Value, shuffle
+from pymc_abcfc._kernels.lanes import (
+    F32,
+    F64,
+    I32,
+    LANES,
+    Array,
+    Cell,
+    Value,
+    call_apart,
+    loop,
+    when,
+)
+from pymc_abcfc._kernels.memory import aligned_zeros
 
-_STREAMS = LANES // 2
-STATE_SIZE = 4 * _STREAMS
+_PAIRS, _STOCK = 32, 512
+# The state holds the normals' streams, the uniforms' streams, the stock, and how much is left.
+_UNIFORMS_AT = 4 * _PAIRS
+_STOCK_AT = _UNIFORMS_AT + 4 * LANES
+_LEFT_AT = _STOCK_AT + _STOCK
+STATE_SIZE = _LEFT_AT + LANES
 
 
-def seed_streams(rng: np.random.Generator, *shape: int) -> np.ndarray:
+def seed_streams(rng: np.random.Generator | None, *shape: int) -> np.ndarray:
     """Starting points drawn at random from a period of 2^128, so that streams never meet."""
-    return rng.integers(-(2**31), 2**31, (*shape, STATE_SIZE), dtype=np.int32)
+    state = aligned_zeros((*shape, STATE_SIZE), np.int32)
+    words = state[..., :_STOCK_AT]
+    words[...] = 1 if rng is None else rng.integers(-(2**31), 2**31, words.shape, dtype=np.int32)
+    return state
 
 
 def _rotate(x: Value, bits: int) -> Value:
     return (x << bits) | (x >> (32 - bits))
 
 
-def _join(first: Value, second: Value) -> Value:
-    return shuffle(first, second, range(LANES))
+def _bits(state: Array, width: int) -> Value:
+    """32 random bits from each of `width` streams."""
+    a, b, c, d = (state.load(word * width, width) for word in range(4))
+    result = _rotate(a + d, 7) + a
+    c, d = c ^ a, d ^ b
+    for word, value in enumerate((a ^ d, b ^ c, c ^ (b << 9), _rotate(d, 11))):
+        state[word * width] = value
+    return result
 
 
 def _cos_of_root(square: np.ndarray) -> np.ndarray:
     return np.cos(np.sqrt(square))
 
 
-class Streams:
-    def __init__(self, words: list[Value]) -> None:
-        self.words = [Cell(word, I32, _STREAMS) for word in words]
-
-    def _bits(self) -> Value:
-        a, b, c, d = (word.value for word in self.words)
-        result = _rotate(a + d, 7) + a
-        c, d = c ^ a, d ^ b
-        for word, value in zip(
-            self.words, (a ^ d, b ^ c, c ^ (b << 9), _rotate(d, 11)), strict=True
-        ):
-            word.value = value
-        return result
-
-    def uniform(self) -> Value:
-        """On (0, 1) in steps of 2^-32, never at either end."""
-        return _join(self._bits(), self._bits()).to(F64) * 2.0**-32 + (0.5 + 2.0**-33)
-
-    def normal(self) -> Value:
-        """Standard normals, in single precision, that reach 7.4 standard deviations."""
-        u, v = self._bits(), self._bits()
+def _restock(state: Array) -> None:
+    """The Box-Muller transform, in three short loops whose rounds the CPU can overlap."""
+    stock = state + _STOCK_AT
+    with loop(_STOCK, _PAIRS) as i:
+        stock[i] = _bits(state, _PAIRS)
+    with loop(_STOCK, 2 * _PAIRS) as i:
+        u, v = stock.load(i, _PAIRS), stock.load(i + _PAIRS, _PAIRS)
         # The angle needs 24 bits. Its other 8 refine the radius where the far tail is decided.
         fine = (v & 255).to(F32) * 2.0**-39 + 2.0**-40
         uniform = (u >> 1).to(F32) * (2.0**-31 * (1 - 2.0**-23)) + fine
-        radius = maths.sqrt(maths.log_of_normal(uniform) * -2)
+        stock[i] = (maths.log_of_normal(uniform) * -2).view(I32)
+    with loop(_STOCK, 2 * _PAIRS) as i:
+        radius, v = maths.sqrt(stock.load(i, _PAIRS).view(F32)), stock.load(i + _PAIRS, _PAIRS)
         half_angle = ((v & -256) | 128).to(F32) * (math.pi * 2.0**-32)
         square = half_angle * half_angle
         sin = half_angle * maths.polynomial(square, maths.fit(maths.sin_ratio, 0, 2.5, 5))
         cos = maths.polynomial(square, maths.fit(_cos_of_root, 0, 2.5, 5))
         twice = (radius + radius) * sin
-        return _join(twice * cos, radius - twice * sin).to(F64)
+        stock[i], stock[i + _PAIRS] = (twice * cos).view(I32), (radius - twice * sin).view(I32)
+
+
+class Streams:
+    def __init__(self, state: Array) -> None:
+        self._state, self.left = state, Cell(state[_LEFT_AT], I32, None)
+
+    def uniform(self) -> Value:
+        """On (0, 1) in steps of 2^-32, never at either end."""
+        return _bits(self._state + _UNIFORMS_AT, LANES).to(F64) * 2.0**-32 + (0.5 + 2.0**-33)
+
+    def normal(self) -> Value:
+        """Standard normals, in single precision, that reach 7.4 standard deviations."""
+        with when(self.left.value.equals(0), rarely=True):
+            call_apart(_restock, self._state)
+            self.left.value = _STOCK
+        self.left.value -= LANES
+        return (self._state + _STOCK_AT).load(self.left.value).view(F32).to(F64)
 
 
 @contextmanager
 def open_streams(state: Array) -> Iterator[Streams]:
     """Draw from the streams whose state is at `state`, and leave it advanced."""
-    streams = Streams([state.load(word * _STREAMS, _STREAMS) for word in range(4)])
+    streams = Streams(state)
     yield streams
-    for index, word in enumerate(streams.words):
-        state[index * _STREAMS] = word.value
+    state[_LEFT_AT] = streams.left.value

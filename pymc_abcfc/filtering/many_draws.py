@@ -7,7 +7,7 @@ import numpy as np
 
 from pymc_abcfc._kernels.lanes import LANES
 from pymc_abcfc._kernels.layout import Layout
-from pymc_abcfc._kernels.memory import require_memory
+from pymc_abcfc._kernels.memory import aligned_zeros, require_memory
 from pymc_abcfc._kernels.pool import count_cores, thread_map
 from pymc_abcfc._kernels.streams import seed_streams
 from pymc_abcfc.filtering.exact_kernel import entering_state, exact_kernel
@@ -170,9 +170,9 @@ def _run_particles(job: _Job) -> FilterRun:
     fixed = Layout([*equations.parameters.values(), *weighting(equations).settings.values()])
     own = {
         "fixed": fixed.pack([*job.parameters, *start.kernel], draws),
-        "seeds": start.seeds.copy(),
-        "particles": np.zeros((draws, rows, count)),
-        "log_weights": np.broadcast_to(start.log_weights, (draws, count)).copy(),
+        "seeds": aligned_zeros(start.seeds.shape, np.int32),
+        "particles": aligned_zeros((draws, rows, count)),
+        "log_weights": aligned_zeros((draws, count)),
         "log_totals": start.log_totals + np.log(count / before),
         "totals": np.zeros(draws),
         "report": np.empty((draws, steps - job.report_from, 2 + state.size * job.means)),
@@ -180,6 +180,7 @@ def _run_particles(job: _Job) -> FilterRun:
         "paths": np.empty((draws, steps * job.smooth, size)),
     }
     own["particles"][:, :size] = start.particles
+    own["log_weights"][:], own["seeds"][:] = start.log_weights, start.seeds
     covariates = Layout(equations.covariates.values()).pack(job.covariates.values(), steps)
     block = max(1, min(_TASK_SIZE // (count * steps), draws // (4 * count_cores(job.cores))))
 
@@ -194,7 +195,7 @@ def _run_particles(job: _Job) -> FilterRun:
             begins=job.begins,
             values=job.values,
             covariates=covariates,
-            weights=np.empty(count, np.float32),
+            weights=aligned_zeros((count,), np.float32),
             chosen=np.empty(max(count, job.keep) + LANES, np.int32),
             spare=np.empty(count),
             history=np.empty(steps * rows * count * job.smooth),
