@@ -6,8 +6,8 @@ any shift between the mean of all accepted particles and that of the nearest.
 """
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from pymc_abcfc.inference.mixtures import Clusters, log_sum_exp
 from pymc_abcfc.inference.particles import effective_size, join, truncate
@@ -38,7 +38,7 @@ def tolerance_effect(problem: Problem, population: Population, clusters: Cluster
         summaries = np.hstack([particles.summaries[:, scaled & ~problem.learned], learned])
     regressors = np.column_stack([particles.distance, _leading(summaries, weights)])
     # Normal scores keep a long tail, such as a transform makes at an edge, from hiding an effect.
-    scores = ndtri(rankdata(position, axis=0) / (len(position) + 1))
+    scores = ndtri(pd.DataFrame(position).rank().to_numpy() / (len(position) + 1))
     effects = [_explained(x, regressors, weights) for x in (position, scores)]
     effects.append(
         _SHIFT_WEIGHT * _squared_shift(scores, regressors[:, 1:], particles.distance, weights)

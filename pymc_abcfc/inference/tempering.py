@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 
 from pymc_abcfc.inference.mixtures import StudentMixture, fit_clusters
 from pymc_abcfc.inference.particles import effective_size, relative_weights, resample
@@ -80,6 +79,8 @@ def temper(
 
 def _rise(log_weights: np.ndarray, most: float) -> float:
     """The largest step in β that keeps a fixed share of the possible points."""
+    from scipy.optimize import brentq
+
     possible = log_weights[np.isfinite(log_weights)]
 
     def surplus(log_rise: float) -> float:
