@@ -1,7 +1,7 @@
 """Whether the summaries tell the parameter values apart."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -82,6 +82,7 @@ def check_identification(
     *,
     idata: Results | None = None,
     at: Mapping[str, Any] | None = None,
+    summaries: Sequence[str] | None = None,
     replicates: int = REPLICATES,
     cores: int | None = None,
     random_seed: RandomSeed = None,
@@ -99,12 +100,15 @@ def check_identification(
         Draws that show which values matter. By default a short fit supplies them.
     at
         A value for every free variable, to examine in place of the draws.
+    summaries
+        The names of the summaries to judge. By default, all of the model's.
     replicates
         Simulations behind each value of b. A check takes a few hundred times as many.
     """
     model = pm.modelcontext(model)
     check_counts(replicates=replicates)
     problem, rng = read_problem(model), np.random.default_rng(seed_sequence(random_seed))
+    problem = problem if summaries is None else problem.restrict(summaries)
     given = None if at is None else _read_point(problem, at, rng)
     idata = _short_fit(model, replicates, cores, rng) if idata is None else idata
     posterior, prior = posterior_positions(problem, idata, rng), _prior_positions(problem, rng)

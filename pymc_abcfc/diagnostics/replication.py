@@ -19,7 +19,9 @@ def posterior_positions(problem: Problem, idata: Results, rng: np.random.Generat
     """The draws as positions, in random order."""
     space = problem.space
     position = positions_of(space, read_posterior(idata), rng).reshape(-1, space.size)
-    return rng.permutation(position[allowed(problem, position)])
+    if not (inside := allowed(problem, position)).any():
+        raise ValueError("The model's priors rule out every draw. Give the model that was fitted.")
+    return rng.permutation(position[inside])
 
 
 def allowed(problem: Problem, position: np.ndarray) -> np.ndarray:

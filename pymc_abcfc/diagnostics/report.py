@@ -8,13 +8,15 @@ from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
-from pymc_abcfc._bridge.inference_data import Results
+from pymc_abcfc._bridge.inference_data import Results, groups_of
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
 from pymc_abcfc.diagnostics import identification, misspecification
 from pymc_abcfc.diagnostics.calibration import Calibration, check_calibration
 from pymc_abcfc.diagnostics.draws import has_accepted
 from pymc_abcfc.forecasting.posterior import read_posterior
+from pymc_abcfc.inference.problem import read_problem
 from pymc_abcfc.inference.table import SimulationTable
 from pymc_abcfc.inference.warning_signs import CURE, TOO_WIDE, enough_draws
 
@@ -49,7 +51,8 @@ class Report(Mapping[str, Check]):
 
     @property
     def ok(self) -> bool:
-        return not self.problems
+        """Whether some check ran, and none found a problem."""
+        return not self.problems and any(check.verdict == "ok" for check in self.values())
 
     def __getitem__(self, name: str) -> Check:
         return self.checks[name]
@@ -64,7 +67,7 @@ class Report(Mapping[str, Check]):
         if self.problems:
             return f"Don't rely on this result yet. Problems: {', '.join(self.problems)}."
         ran = sum(check.verdict == "ok" for check in self.values())
-        return f"No problem found by the {ran} checks that ran."
+        return f"No problem found by the {ran} checks that ran." if ran else "No check could run."
 
     def __repr__(self) -> str:
         lines, indent = [self._headline(), ""], " " * 25
@@ -117,7 +120,10 @@ def diagnose(
     read_posterior(idata)
     attrs, rng = idata.posterior.attrs, np.random.default_rng(seed_sequence(random_seed))
     model = model or pm.Model.get_context(error_if_none=False)
-    budget = attrs.get("simulations", np.inf) if simulations is None else simulations
+    stats = groups_of(idata).get("sample_stats", xr.Dataset())
+    # A fit from a table spends nothing, and its stage counts the table's rows.
+    took = attrs.get("simulations", np.inf) or int(np.sum(stats.get("stage_simulations", 0)))
+    budget = took if simulations is None else simulations
     checks = {"tolerance": _tolerance(attrs)}
     if "effective_draws" in attrs:
         checks["draws"] = _draws(attrs, idata.posterior.sizes)
@@ -129,6 +135,16 @@ def diagnose(
         return Report(checks | dict.fromkeys(["fit", "identification", "calibration"], skipped))
     shared: dict[str, Any] = {"model": model, "cores": cores, "random_seed": rng}
     checks["fit"] = _fit(idata, budget, shared)
+    known = read_problem(model).summary_names
+    used = stats["summary"].to_numpy().tolist() if "summary" in stats.coords else known
+    if not set(used) <= set(known):
+        skipped = Check(
+            "skipped",
+            "The fit used summaries that this model doesn't have.",
+            "Give the model that was fitted, such as a selection's `model`.",
+        )
+        return Report(checks | dict.fromkeys(["identification", "calibration"], skipped))
+    shared["summaries"] = None if used == known else used
     checks["identification"] = _identification(idata, budget, shared)
     checks["calibration"] = (
         Check("skipped", "It needs a table.", "Give `table=pma.simulate_table()`.")
@@ -178,6 +194,8 @@ def _draws(attrs: Mapping[str, Any], sizes: Mapping[str, int]) -> Check:
 
 def _failures(attrs: Mapping[str, Any]) -> Check:
     failed, spent = attrs["failed_simulations"], attrs["simulations"]
+    if not spent:
+        return Check("skipped", "A table leaves out what failed.", "Read the table's `failed`.")
     return _judge(
         failed <= _MANY_FAILURES * spent,
         f"{failed:,} of {spent:,} simulations gave NaN or infinity.",

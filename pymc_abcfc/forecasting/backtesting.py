@@ -75,7 +75,8 @@ def backtest(
         `fit(model, last, rng)`, to replace `sample_smc_abc`. It gets a model with one window's
         data and the last results (None at first), and returns new results.
     model, cores, executor, random_seed, progressbar
-        As in `sample_smc_abc`. After Ctrl-C, the finished origins are returned.
+        As in `sample_smc_abc`. After Ctrl-C, the finished origins are returned. After an error,
+        they are its attribute `finished`.
 
     Returns
     -------
@@ -97,6 +98,11 @@ def backtest(
     fit = fit or partial(_fit_by_smc, simulations, every, cores, executor)
     last, planned = None, -np.inf
     blocks: list[np.ndarray] = []
+    attrs = {"window": window or 0, "refit_every": refit_every or 0, "cumulative": int(cumulative)}
+
+    def finished() -> xr.Dataset:
+        return _label(np.concatenate(blocks), series, first, every, request).assign_attrs(attrs)
+
     try:
         for row in track(range(first, len(series), every), "Backtest", disable=not progressbar):
             known = range(row - window if window else 0, row)
@@ -104,6 +110,8 @@ def backtest(
             covariates = {name: x[span] for name, x in target.covariates.items()}
             fitted = with_observed(model, target.name, target.table[span], covariates)
             last = fit(fitted, last, np.random.default_rng(substream(seed, _FIT, row)))
+            if not hasattr(last, "posterior"):
+                raise TypeError(f"`fit` returned {type(last).__name__}. Return the fit's results.")
             if last.posterior.attrs.get("stop_reason") == "interrupted":
                 raise KeyboardInterrupt
             forecaster = thinned_forecaster(
@@ -119,8 +127,15 @@ def backtest(
             raise
         done = sum(map(len, blocks))
         warnings.warn(f"Interrupted after {done} of {len(series) - first} origins.", stacklevel=2)
-    attrs = {"window": window or 0, "refit_every": refit_every or 0, "cumulative": int(cumulative)}
-    return _label(np.concatenate(blocks), series, first, every, request).assign_attrs(attrs)
+    except Exception as error:
+        if blocks:
+            error.finished = finished()  # type: ignore[attr-defined]
+            error.add_note(
+                f"This came from the window that ends at {series.index[row - 1]}. "
+                "The error's attribute `finished` holds the scores of the earlier origins."
+            )
+        raise
+    return finished()
 
 
 def _fit_by_smc(
@@ -167,7 +182,10 @@ def _first_row(index: pd.Index, start: Any) -> int:
     if isinstance(start, int | np.integer):
         row = int(start + len(index) if start < 0 else start)
     elif has_dates(index):
-        row = index.slice_indexer(start, None).start
+        try:
+            row = index.slice_indexer(start, None).start
+        except (TypeError, KeyError):
+            row = 0  # Refused below.
     else:
         raise ValueError(f"`start` is {start!r}, but the data have no dates. Give a row number.")
     if not 2 <= row < len(index):

@@ -12,7 +12,7 @@ from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
 from pymc_abcfc.forecasting.holdout import score_holdout
 from pymc_abcfc.forecasting.ranking import rank_scores
 from pymc_abcfc.forecasting.rivals import BASELINES, score_arch, score_baseline
-from pymc_abcfc.forecasting.scores import check_score, split_scores, stack_tables
+from pymc_abcfc.forecasting.scores import check_score, overlap, split_scores, stack_tables
 from pymc_abcfc.forecasting.target import read_target
 from pymc_abcfc.series import read_series
 
@@ -51,7 +51,7 @@ def compare_forecasts(
     size
         The model confidence set holds the best rival with probability 1 − `size`.
     observed
-        The values before `future`, for the baselines. By default, the model's data.
+        The values before `future`, for baselines and posteriors. By default, the model's data.
     covariates, model
         As in `score_holdout`, for rivals that are posteriors.
 
@@ -73,6 +73,8 @@ def compare_forecasts(
         horizon = scored[0].coords.get("horizon", 1) if scored else 1  # type: ignore[assignment]
     horizons = np.unique(np.asarray(horizon)).tolist()
     schedule = next((scores.attrs for scores in scored if "refit_every" in scores.attrs), {})
+    cumulative = any(scores.attrs.get("cumulative") for scores in scored)
+    _check_origins(rivals)
 
     def scores_of(name: str, rival: Any) -> xr.Dataset:
         if isinstance(rival, xr.Dataset):
@@ -81,6 +83,23 @@ def compare_forecasts(
             raise ValueError(
                 f"Rival {name!r} is not a Dataset of scores. Give the hold-out to score it on "
                 "as `future`."
+            )
+        idata, own_model = rival if isinstance(rival, tuple) else (rival, model)
+        if hasattr(idata, "posterior"):
+            return score_holdout(
+                idata,
+                future,
+                horizons,
+                cumulative=cumulative,
+                observed=observed,
+                covariates=covariates,
+                model=own_model,
+                random_seed=rng,
+            )
+        if cumulative and horizons != [1]:
+            raise ValueError(
+                f"Rival {name!r} forecasts single steps, and other rivals are scores of sums. "
+                "Score them without `cumulative`, or give posteriors as rivals."
             )
         if isinstance(rival, str) and rival in BASELINES:
             if observed is None:
@@ -102,14 +121,9 @@ def compare_forecasts(
                 window=window,
                 refit_every=every,
             )
-        idata, own_model = rival if isinstance(rival, tuple) else (rival, model)
-        if not hasattr(idata, "posterior"):
-            raise TypeError(
-                f"Rival {name!r} is a {type(rival).__name__}. Give whole scores, a posterior, "
-                f"an `arch` model or result, or one of {BASELINES}."
-            )
-        return score_holdout(
-            idata, future, horizons, covariates=covariates, model=own_model, random_seed=rng
+        raise TypeError(
+            f"Rival {name!r} is a {type(rival).__name__}. Give whole scores, a posterior, "
+            f"an `arch` model or result, or one of {BASELINES}."
         )
 
     tables = {name: split_scores(scores_of(name, rival)) for name, rival in rivals.items()}
@@ -118,9 +132,22 @@ def compare_forecasts(
     )
     ranked = {}
     for key in [(column, steps) for column in names for steps in horizons]:
-        aligned = _align({name: _pick(name, table, key) for name, table in tables.items()}, score)
-        ranked[key] = rank_scores(aligned, name=score, horizon=key[1], size=size, rng=rng)
+        picked = {name: _pick(name, table, key) for name, table in tables.items()}
+        aligned, shared = _align(picked, score), max(overlap(x, key[1]) for x in picked.values())
+        ranked[key] = rank_scores(aligned, name=score, horizon=shared, size=size, rng=rng)
     return stack_tables(ranked)
+
+
+def _check_origins(rivals: Mapping[str, Any]) -> None:
+    """A path from one origin knows less than forecasts that read on, so it would always lose."""
+    coords = {name: x.coords for name, x in rivals.items() if isinstance(x, xr.Dataset)}
+    paths = [name for name, x in coords.items() if "step" in x and (x["step"] > 1).any()]
+    moving = [name for name in rivals if name not in coords or "horizon" in coords[name]]
+    if paths and moving:
+        raise ValueError(
+            f"Rival {paths[0]!r} is a path from one origin, and {moving[0]!r} reads on through the "
+            "hold-out, so it knows more. Score both with `score_holdout`, or both as paths."
+        )
 
 
 def _names(series: str | None) -> tuple[str, ...] | None:

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import stats
 
 from pymc_abcfc.forecasting.risk import percent
-from pymc_abcfc.forecasting.scores import read_levels, split_scores, stack_tables
+from pymc_abcfc.forecasting.scores import overlap, read_levels, split_scores, stack_tables
 
 
 def check_coverage(
@@ -21,7 +21,7 @@ def check_coverage(
 
     A value is a miss when its PIT lies in the tail, which keeps the tests valid for counts.
     Forecasts h steps ahead overlap, so each test runs on the h subsets that don't, and reports h
-    times the least p-value.
+    times the least p-value. The steps of one path all overlap.
 
     Parameters
     ----------
@@ -41,14 +41,14 @@ def check_coverage(
     for (series, horizon), table in split_scores(scores).items():
         if table.empty:
             raise ValueError(f"No value was scored at horizon {horizon}. Give a longer hold-out.")
-        pit, rows = table["pit"].to_numpy(), {}
+        pit, steps, rows = table["pit"].to_numpy(), overlap(table, horizon), {}
         for risk in read_levels(risks, "risks"):
-            rows[f"VaR {percent(risk)}"] = _test_misses(pit < risk, risk, horizon) | {
-                "p_shortfall": _without_overlap(_shortfall, pit, risk, horizon)
+            rows[f"VaR {percent(risk)}"] = _test_misses(pit < risk, risk, steps) | {
+                "p_shortfall": _without_overlap(_shortfall, pit, risk, steps)
             }
         for mass in read_levels(intervals, "intervals"):
             outside = np.abs(2 * pit - 1) > mass
-            rows[f"interval {percent(mass)}"] = _test_misses(outside, 1 - mass, horizon)
+            rows[f"interval {percent(mass)}"] = _test_misses(outside, 1 - mass, steps)
         tables[series, horizon] = pd.DataFrame.from_dict(rows, orient="index")
     return stack_tables(tables)
 

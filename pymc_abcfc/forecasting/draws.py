@@ -35,7 +35,12 @@ def read_draws(forecast: Any, var_name: str | None, *, cumulative: bool) -> xr.D
     if "series" in draws.dims:
         coords["series"] = draws["series"].to_numpy()
     values = values[:, order].cumsum(axis=1) if cumulative else values[:, order]
-    return xr.DataArray(values, coords, ("sample", *coords))
+    labelled = xr.DataArray(values, coords, ("sample", *coords))
+    if "step" in draws.coords and draws["step"].dims == ("time",):
+        return labelled.assign_coords(step=("time", draws["step"].to_numpy()[order]))
+    return labelled.assign_coords(
+        {"step": ("time", np.arange(len(index)) + 1)} if cumulative else {}
+    )
 
 
 def _find_variable(forecast: Any, var_name: str | None) -> xr.DataArray:

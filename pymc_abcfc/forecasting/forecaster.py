@@ -35,8 +35,6 @@ def substream(seed: np.random.SeedSequence, *key: int) -> np.random.SeedSequence
 
 def paths_per_draw(equations: Equations, draws: int) -> int:
     """Few particles for each of many draws go a long way. Smoothing draws takes more."""
-    if draws < 1:
-        raise ValueError(f"`draws` is {draws}. Give 1 or more.")
     return max(4, -(-(_COMPONENTS if equations.log_densities else _SMOOTHED_DRAWS) // draws))
 
 

@@ -13,6 +13,7 @@ from pymc_abcfc.forecasting.history import history_before, read_history, read_pa
 from pymc_abcfc.forecasting.posterior import evaluate_at, read_posterior, spread
 from pymc_abcfc.forecasting.scores import label_holdout, read_horizons, read_levels
 from pymc_abcfc.forecasting.target import Target, read_target
+from pymc_abcfc.inference.budget import check_counts
 from pymc_abcfc.processes.process import Process
 from pymc_abcfc.series import Series, has_dates, read_continuation, time_coordinate
 
@@ -27,6 +28,7 @@ def thinned_forecaster(
     cores: int | None,
 ) -> Forecaster:
     """A forecaster on about `draws` draws, spread evenly over the posterior."""
+    check_counts(draws=draws)
     equations, posterior = target.equations, read_posterior(idata)
     total = posterior.sizes["chain"] * posterior.sizes["draw"]
     # A short posterior is repeated whole, so that its draws keep equal weights.

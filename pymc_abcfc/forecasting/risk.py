@@ -29,6 +29,7 @@ def forecast_table(
 
     Risks are losses, so they are positive when the low quantiles are negative. With q the
     quantile function, VaR(α) = −q(α), and ES(α) is the mean of −q(u) over u < α.
+    For a backtest, the column `time` is the one forecast.
 
     Parameters
     ----------
@@ -56,11 +57,13 @@ def forecast_table(
     else:
         draws = read_draws(forecast, var_name, cumulative=cumulative)
         tails, known = _tails_of(draws, levels), {"mean": draws.mean("sample")}
+    # A backtest is indexed by its origins, which are not the days at risk.
+    time = ["time"] if "origin" in tails.dims else []
     table = known | {
         name: sign * tails[variable].sel(level=level, method="nearest", drop=True)
         for name, (variable, level, sign) in columns.items()
     }
-    return xr.Dataset(table).to_dataframe(next(iter(known.values())).dims)[list(table)]
+    return xr.Dataset(table).to_dataframe(next(iter(known.values())).dims)[[*time, *table]]
 
 
 def _check_kept(scores: xr.Dataset, levels: np.ndarray, cumulative: bool) -> None:

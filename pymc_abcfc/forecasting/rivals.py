@@ -11,10 +11,13 @@ from scipy import special
 
 from pymc_abcfc.forecasting.marginal import Marginal, from_density, from_draws, log_mean_exp
 from pymc_abcfc.forecasting.scores import assess, blank_scores, label_holdout, read_horizons
-from pymc_abcfc.series import Series, read_continuation, read_series, rows_before
+from pymc_abcfc.series import Series, has_dates, read_continuation, read_series, rows_before
 
 BASELINES = ("naive", "random-walk")
 _PATHS = 1000
+_COINCIDENCE = 1e-6
+_OTHER_UNITS = 6
+"""`arch` rescales by powers of ten."""
 _NO_LEVELS = np.empty(0)
 
 Forecaster = Callable[[int, int, int], Marginal]
@@ -34,6 +37,21 @@ def _score(
     return label_holdout(rows, future, horizons, _NO_LEVELS)
 
 
+def _before(data: Series, later: Any, otherwise: int | None = None) -> Series:
+    """The rows before the hold-out. Without labels, it shows as the data's last values."""
+    past = rows_before(data, later, name="`future`", otherwise=otherwise)
+    future = read_series(later, name="`future`", columns=data.names, allow_constant=True)
+    rest = len(past) - len(future)
+    if rest < 1 or not np.array_equal(past.values[rest:], future.values, equal_nan=True):
+        return past
+    if has_dates(past.index) and has_dates(future.index):
+        return past
+    # Rare counts can repeat by chance.
+    repeats = np.unique(future.values, return_counts=True)[1]
+    by_chance = repeats @ np.log(repeats / repeats.sum()) > np.log(_COINCIDENCE)
+    return past if by_chance else past[:rest]
+
+
 def score_baseline(
     kind: str, past: Series, later: Any, horizons: Sequence[int], rng: np.random.Generator
 ) -> xr.Dataset:
@@ -42,7 +60,7 @@ def score_baseline(
     "naive" is normal with their mean and variance, or their frequencies if they are counts.
     "random-walk" adds a normal change to the last one, or for counts the changes seen so far.
     """
-    past = rows_before(past, later, name="`future`")
+    past = _before(past, later)
     future = read_continuation(later, past, name="`future`")
     values = np.concatenate([past.values, future.values])
     counts = ~(values % 1 > 0).any(axis=0)
@@ -86,7 +104,7 @@ def score_arch(
     model = rival if result is None else result.model
     data = read_series(model.y, name=f"The data of {name}")
     first, stop = getattr(result, "fit_start", 0), getattr(result, "fit_stop", None)
-    past = rows_before(data, later, name="`future`", otherwise=stop)
+    past = _before(data, later, stop)
     future = read_continuation(later, past, name="`future`")
     if stop is not None and stop > len(past):
         raise ValueError(
@@ -193,6 +211,13 @@ def _score_simulations(
         raise ValueError(
             f"{name} must forecast {max(horizons)} steps from the row before `future` and from "
             "each of its rows, under the same labels. Forecast again with `start=` and `horizon=`."
+        )
+    sizes = np.abs(paths.values[first : first + len(future), :, 0])
+    ratio = np.median(sizes.mean(axis=1)) / np.nanmean(np.abs(future.values))
+    if not 1 / _OTHER_UNITS < ratio < _OTHER_UNITS:
+        raise ValueError(
+            f"The draws of {name} are {ratio:.2g} times the size of `future`, so they seem to be "
+            "in other units, as after `rescale=True`. Pass the result of `.fit()` itself."
         )
     return _score(
         lambda known, steps, _: from_draws(paths.values[first + known, :, steps - 1], counts=False),

@@ -123,6 +123,11 @@ def split_scores(scores: xr.Dataset) -> dict[tuple[str | None, int], pd.DataFram
     return tables
 
 
+def overlap(table: pd.DataFrame, horizon: int) -> int:
+    """How many scores in a row may share their errors: all the steps of a path do."""
+    return int(table["step"].max()) if "step" in table else horizon
+
+
 def stack_tables(tables: dict[tuple[str | None, int], pd.DataFrame]) -> pd.DataFrame:
     """One table, with an index level for the series and the horizon wherever they vary."""
     varying = [level for level in (0, 1) if len({key[level] for key in tables}) > 1]
@@ -166,7 +171,8 @@ def score_forecast(
 
     Returns
     -------
-    `log_score`, `quadratic_score`, `crps`, `pit` and `observed` over time. Higher is better.
+    `log_score`, `quadratic_score`, `crps`, `pit` and `observed` over time. Higher is better. If the
+    draws are known to be paths from one origin, the coordinate `step` counts along them.
     """
     levels = read_levels(quantiles, "quantiles")
     draws = read_draws(forecast, var_name, cumulative=cumulative)
@@ -194,6 +200,7 @@ def score_forecast(
     for step, column in np.ndindex(values.shape):
         marginal = from_draws(paths[:, step, column], counts=counts[column])
         rows[step, column] = assess(marginal, float(values[step, column]), levels, rng)
-    return label_scores(rows, {"time": time}, names, levels).assign_attrs(
-        cumulative=int(cumulative)
-    )
+    scores = label_scores(rows, {"time": time}, names, levels)
+    if "step" in draws.coords:
+        scores = scores.assign_coords(step=("time", draws["step"].to_numpy()))
+    return scores.assign_attrs(cumulative=int(cumulative))

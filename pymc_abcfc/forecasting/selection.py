@@ -12,7 +12,7 @@ import pymc as pm
 import xarray as xr
 from rich.progress import track
 
-from pymc_abcfc._bridge.inference_data import Results
+from pymc_abcfc._bridge.inference_data import Results, groups_of, to_results
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
 from pymc_abcfc.distributions.process_simulator import with_observed
 from pymc_abcfc.forecasting.forecaster import substream
@@ -50,6 +50,8 @@ class Selection:
         Its scores at each step of the test period.
     fits
         Each candidate's results.
+    model
+        A copy of the model with the winner as its summaries, for `diagnose` and `backtest`.
     """
 
     best: str
@@ -58,6 +60,7 @@ class Selection:
     test: pd.DataFrame
     scores: xr.Dataset
     fits: dict[str, Results] = field(repr=False)
+    model: pm.Model = field(repr=False)
 
     @property
     def idata(self) -> Results:
@@ -154,7 +157,8 @@ def select_summaries(
     errors = [standard_error(values, steps) for values in tested.to_numpy().T]
     test = pd.DataFrame({"mean": tested.mean(), "se": errors})
     held_back = scores[best].isel(time=slice(split, None))
-    return Selection(best, candidates[best], ranking, test, held_back, fits)
+    chosen = with_observed(model, target.name, target.table, target.covariates, candidates[best])
+    return Selection(best, candidates[best], ranking, test, held_back, fits, chosen)
 
 
 def _fit_each(
@@ -185,18 +189,22 @@ def _fit_each(
         joined = model_with([part for parts in shared.values() for part in parts])
         table = call(simulate_table, 2, joined)(size)
         labels = iter(table.summaries["summary"].to_numpy().tolist())
+        # The table tells repeated names apart, so its labels may differ from a candidate's own.
         columns = {
-            k: [next(labels) for _ in bind_summaries(x, data).names] for k, x in shared.items()
+            k: {next(labels): own for own in bind_summaries(x, data).names}
+            for k, x in shared.items()
         }
 
     for name, sum_stat in candidates.items():
         start = None
         if name in shared:
             reject = partial(
-                call(sample_rejection_abc, 3, joined), table=table, summaries=columns[name]
+                call(sample_rejection_abc, 3, joined), table=table, summaries=list(columns[name])
             )
             if sampler == "rejection":
-                yield name, reject()
+                groups, own = groups_of(reject()), list(columns[name].values())
+                groups["sample_stats"] = groups["sample_stats"].assign_coords(summary=own)
+                yield name, to_results(groups)
                 continue
             with warnings.catch_warnings(action="ignore"):  # Only a start: it is meant to be rough.
                 start = reject(quantile=_FIRST_SHARE)

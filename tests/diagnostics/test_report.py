@@ -69,3 +69,26 @@ def test_learned_and_refined_results_pass():
     assert [report["adjustment"].verdict for report in reports] == ["ok", "skipped"]
     assert pma.tolerance_path(idata)["excess"][0] < 0.3
     assert calibration.calibrated and (calibration.coverage["width"] < 0.5).all()
+
+
+def test_a_fit_from_a_table_is_judged_on_its_own_summaries(ma2_model):
+    with ma2_model(2):
+        table = pma.simulate_table(50_000, random_seed=0, progressbar=False)
+        names = table.summaries["summary"].to_numpy().tolist()
+        few, whole = (
+            pma.sample_rejection_abc(table=table, summaries=x, random_seed=0)
+            for x in (names[:1], names)
+        )
+        report = pma.diagnose(few, random_seed=0)
+    verdicts = [report[name].verdict for name in ("failures", "fit", "identification")]
+    assert verdicts[0] == "skipped" and verdicts[1] != "skipped" and verdicts[2] == "problem"
+    other = pma.diagnose(whole, model=ma2_model(1), random_seed=0)
+    assert "doesn't have" in other["identification"].finding
+
+
+def test_draws_that_cannot_be_checked_do_not_pass(ma2_model):
+    draws = xr.Dataset({"theta": (("chain", "draw", "lag"), np.full((1, 5, 2), 3.0))})
+    idata = xr.DataTree.from_dict({"posterior": draws})
+    assert not pma.diagnose(idata).ok
+    with pytest.raises(ValueError, match="rule out every draw"):
+        pma.diagnose(idata, model=ma2_model(2))

@@ -109,3 +109,19 @@ def test_rivals_are_scored_on_the_dates_of_a_backtest(fit_mean):
     assert table.index.names[0] == "horizon"
     assert table.loc[(1, "naive"), "rank"] == 2
     assert table.loc[(1, "arch"), "crps"] == pytest.approx(table.loc[(1, "ours"), "crps"], abs=0.01)
+
+
+def test_an_error_keeps_the_finished_origins(series, fit_mean):
+    def fit(model, last, rng):
+        return fit_mean(model, last, rng) if last is None else None
+
+    with level_model(series), pytest.raises(TypeError, match="`fit` returned") as raised:
+        pma.backtest(30, refit_every=4, fit=fit, **QUIET)
+    assert str(series.index[33]) in raised.value.__notes__[0]
+    assert list(pma.forecast_table(raised.value.finished)["time"]) == list(series.index[30:34])
+
+
+@pytest.mark.parametrize("start", ["2024-13-45", 0.8])
+def test_a_start_that_is_no_date_is_refused(series, start):
+    with level_model(series), pytest.raises(ValueError, match="`start` is"):
+        pma.backtest(start)

@@ -6,6 +6,7 @@ from arch import arch_model
 from arch.data import sp500
 from scipy import signal, stats
 
+import pymc_abcfc as pma
 from pymc_abcfc.forecasting.ranking import rank_scores, standard_error
 from pymc_abcfc.forecasting.rivals import score_arch, score_baseline
 from pymc_abcfc.series import read_series
@@ -118,3 +119,45 @@ def test_baselines_use_only_earlier_values():
     walk = score_baseline("random-walk", past, FUTURE, [1], rng)["log_score"][0, 0]
     law = stats.norm(PAST.iloc[-1], np.sqrt((PAST.diff() ** 2).mean()))
     assert walk == pytest.approx(law.logpdf(FUTURE.iloc[0]), abs=1e-3)
+
+
+@pytest.mark.parametrize("held_out", [12, 40])
+def test_rivals_on_a_whole_array_do_not_see_the_holdout(held_out):
+    values, rng = RETURNS.to_numpy(), np.random.default_rng(0)
+    future, dated = values[-held_out:], RETURNS[-held_out:]
+    for score in (
+        lambda data, later: score_baseline("naive", read_series(data, name="y"), later, [1], rng),
+        lambda data, later: arch_scores(arch_model(data), later),
+    ):
+        found = score(values, future)
+        np.testing.assert_allclose(found["log_score"], score(RETURNS, dated)["log_score"])
+        assert found["time"][0] == len(values) - held_out
+    with pytest.raises(ValueError, match="inside the hold-out"):
+        arch_scores(arch_model(values).fit(disp="off"), future)
+
+
+def test_a_rescaled_arch_forecast_is_refused():
+    result = arch_model(RETURNS / 100, rescale=True).fit(last_obs=len(PAST), disp="off")
+    forecast = result.forecast(start=len(PAST) - 1, method="simulation", simulations=50)
+    with pytest.raises(ValueError, match="other units"):
+        arch_scores(forecast, FUTURE / 100)
+
+
+def test_a_posterior_rival_follows_observed_and_cumulative(linear, posterior):
+    values, idata = pd.Series(linear.data(80)), posterior(rho=[0.8])
+    with linear.model(values[:40]):
+        options = {"observed": values[:60], "random_seed": 0}
+        sums = pma.score_holdout(idata, values[60:], 2, cumulative=True, **options)
+        table = pma.compare_forecasts({"sums": sums, "same": idata}, values[60:], **options)
+        with pytest.raises(ValueError, match="scores of sums"):
+            pma.compare_forecasts({"sums": sums, "naive": "naive"}, values[60:], **options)
+    assert table["difference"].max() < 0.05
+
+
+def test_a_path_is_not_taken_for_one_step_forecasts(linear, posterior):
+    values, idata = linear.data(80), posterior(rho=[0.8])
+    with linear.model(values[:60]):
+        forecast = pma.sample_approximate_predictive(idata, 20, draws=200, random_seed=0)
+        path = pma.score_forecast(forecast, values[60:])
+        with pytest.raises(ValueError, match="path from one origin"):
+            pma.compare_forecasts({"path": path, "moving": idata}, values[60:])

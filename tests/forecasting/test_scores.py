@@ -111,3 +111,10 @@ def test_coverage_tests_find_narrow_and_sluggish_forecasts():
     assert narrow.loc["VaR 5%", "misses"] == (1.3 * errors < -1.6448536).sum()
     assert narrow[["p_coverage", "p_shortfall"]].max(axis=None) < 1e-4
     assert coverage_of(errors * np.repeat([0.3, 1.5], 1000))["p_independence"].max() < 0.01
+
+
+def test_one_shock_along_a_path_is_not_many_misses():
+    draws = np.random.default_rng(0).normal(size=(2000, 20))
+    scores = score_forecast(draws, [-9] + [0] * 19, cumulative=True)
+    row = check_coverage(scores).loc["VaR 5%"]
+    assert row["misses"] == 20 and row["p_coverage"] > 0.5

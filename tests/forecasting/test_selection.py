@@ -22,6 +22,8 @@ def select(future, candidates=CANDIDATES, **options):
 def test_summaries_that_miss_the_sign_lose(sampler):
     selection = select(VALUES[500:], sampler=sampler)
     assert selection.best == "lags"
+    report = pma.diagnose(selection.idata, model=selection.model, simulations=20_000, random_seed=0)
+    assert report["identification"].verdict == "ok"
     assert not selection.ranking.loc["variance", "in_mcs"]
     # The variance alone leaves two equal modes, and the first lag picks one.
     assert (selection.fits["variance"].posterior["rho"] > 0).mean() == pytest.approx(0.5, abs=0.1)
