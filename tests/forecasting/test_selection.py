@@ -27,7 +27,9 @@ def test_summaries_that_miss_the_sign_lose(sampler):
     assert not selection.ranking.loc["variance", "in_mcs"]
     # The variance alone leaves two equal modes, and the first lag picks one.
     assert (selection.fits["variance"].posterior["rho"] > 0).mean() == pytest.approx(0.5, abs=0.1)
-    assert (selection.idata.posterior["rho"] > 0.6).all()
+    rho = selection.idata.posterior["rho"].to_numpy()
+    assert rho.min() > 0
+    assert abs(rho.mean() - np.corrcoef(VALUES[1:500], VALUES[:499])[0, 1]) < rho.std() < 0.06
     assert list(selection.scores["time"]) == list(range(600, 700))
     ideal = -0.5 * (np.log(2 * np.pi) + (VALUES[600:] - 0.8 * VALUES[599:-1]) ** 2).mean()
     assert selection.test.loc["log_score", "mean"] == pytest.approx(ideal, abs=0.03)
