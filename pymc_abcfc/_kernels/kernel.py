@@ -34,6 +34,8 @@ def tracing(*arguments: ir.Type) -> Iterator[ir.Function]:
     """Collect instructions in a new function, whose last argument leads back to Python."""
     signature = ir.FunctionType(ir.VoidType(), [*arguments, _CALLBACK.as_pointer()])
     function = ir.Function(ir.Module(), signature, ENTRY_POINT)
+    # Otherwise LLVM turns a loop that copies into a call of memcpy, and loading that aborts Python.
+    set.add(function.attributes, '"no-builtins"')
     steps = _PYTHON_STEPS.set([])
     try:
         with building(function):

@@ -7,7 +7,18 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from pymc_abcfc._kernels.kernel import Kernel
-from pymc_abcfc._kernels.lanes import LANES, Array, Cell, Value, lane_numbers, loop
+from pymc_abcfc._kernels.lanes import (
+    F64,
+    I64,
+    LANES,
+    Array,
+    Cell,
+    Number,
+    Value,
+    constant,
+    lane_numbers,
+    loop,
+)
 from pymc_abcfc._kernels.layout import Layout
 from pymc_abcfc._kernels.lowering import Scope
 from pymc_abcfc._kernels.maths import at_most
@@ -29,6 +40,16 @@ class Scanned:
 
     outputs: list[np.ndarray]
     results: list[np.ndarray]
+
+
+def _store_by_lane(entries: Sequence[Number], target: Array, start: Value, lanes: Value) -> None:
+    """A row of `target` for each lane. Unrolled, hundreds of entries take minutes to compile."""
+    size = len(entries)
+    staged = Array.local(F64, size * LANES)
+    for i, entry in enumerate(entries):
+        staged[i * LANES] = constant(entry).spread()
+    with loop(at_most(lanes - start, LANES)) as k, loop(constant(size, I64)) as place:
+        target[(start + k) * size + place] = staged[place * LANES + k]
 
 
 class Scan:
@@ -100,8 +121,7 @@ class Scan:
                         cell.value = entry
 
                 closing = scope.child(state.bind(carried, lambda i: cells[i].value))
-                for i, entry in enumerate(closing.entries(results)):
-                    (at_end + i)[lane * self._results.size] = entry
+                _store_by_lane(closing.entries(results), at_end, start, lanes)
 
         arrays = dict.fromkeys(("fixed", "shared", "own", "each_step", "at_end"), np.float64)
         self._kernel = Kernel(body, {"lanes": int, "steps": int, "seeds": np.int32, **arrays})

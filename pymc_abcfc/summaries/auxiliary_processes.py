@@ -18,7 +18,7 @@ class Autoregression(Process):
     before: Parameter
 
     def initial(self) -> State:
-        return {"latest": pt.full_like(self.phi, self.before)}
+        return {"latest": pt.full(self.phi.type.shape, self.before)}
 
     def transition(self, state: State, previous: Any) -> State:
         return {"latest": pt.concatenate([previous[None], state["latest"][:-1]])}

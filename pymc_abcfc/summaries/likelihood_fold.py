@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 
 from pymc_abcfc._kernels.derivatives import jacobian_rows
 from pymc_abcfc._kernels.layout import Layout
@@ -15,12 +16,25 @@ from pymc_abcfc.processes.equations import Equations, fresh, pair, substitute
 from pymc_abcfc.summaries.statistic import FoldGraph
 
 
+def _moving(equations: Equations, free: tuple[str, ...]) -> list[str]:
+    """The states that depend on the `free` parameters. Others, such as lags, have no derivative."""
+    sources = {
+        name: set(ancestors([equations.initial[name], equations.transition[name]]))
+        for name in equations.state
+    }
+    reached = {equations.parameters[name] for name in free}
+    for _ in sources:
+        reached |= {x for name, x in equations.state.items() if sources[name] & reached}
+    return [name for name, x in equations.state.items() if x in reached]
+
+
 @cache
 def _derivatives(equations: Equations, free: tuple[str, ...]) -> dict[str, Variable]:
     """The step's log density, and the Jacobians of it and of the state in (`free`, state)."""
     assert equations.log_densities is not None
     parameters = [equations.parameters[name] for name in free]
-    inputs = [*parameters, *equations.state.values()]
+    moving = _moving(equations, free)
+    inputs = [*parameters, *(equations.state[name] for name in moving)]
     term = pt.add(*equations.log_densities.values(), 0.0)
 
     def jacobian(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> Variable:
@@ -30,8 +44,8 @@ def _derivatives(equations: Equations, free: tuple[str, ...]) -> dict[str, Varia
     return {
         "term": term,
         "of term": jacobian([term], inputs)[0],
-        "of initial": jacobian(list(equations.initial.values()), parameters),
-        "of transition": jacobian(list(equations.transition.values()), inputs),
+        "of initial": jacobian([equations.initial[name] for name in moving], parameters),
+        "of transition": jacobian([equations.transition[name] for name in moving], inputs),
     }
 
 
@@ -64,7 +78,8 @@ class LikelihoodFold:
         )
 
         size = Layout(parameters[name] for name in self.free).size
-        tangents = pt.tensor(dtype="float64", shape=(Layout(state.values()).size, size))
+        moving = Layout(state[name] for name in _moving(equations, self.free))
+        tangents = pt.tensor(dtype="float64", shape=(moving.size, size))
         chain = pt.concatenate([np.eye(size), tangents])
         terms, length = found["of term"] @ chain, size
         if self.full:

@@ -110,3 +110,10 @@ def test_disk_cache_is_private_reused_and_rebuilt_when_damaged(tmp_path, monkeyp
     assert [run_as_a_new_process(), run_as_a_new_process()] == [2, 2]
     monkeypatch.setenv("PYMC_ABCFC_CACHE", str(entry / "cannot be made"))
     assert run_as_a_new_process() == 3
+
+
+@pytest.mark.parametrize("size", [1, 300])
+def test_each_lane_gets_its_row_of_results(size):
+    scan = Scan(parameters=[a], results=[a * np.arange(1.0, size + 1)])
+    (found,) = scan(21, parameters=VALUES[:1]).results
+    np.testing.assert_allclose(found, np.outer(VALUES[0], np.arange(1.0, size + 1)))
