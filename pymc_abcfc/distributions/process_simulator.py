@@ -22,7 +22,7 @@ from pymc_abcfc.distributions.process_op import (
 )
 from pymc_abcfc.processes.equations import Equations
 from pymc_abcfc.processes.inputs import covariate_values, first_observed
-from pymc_abcfc.processes.process import Process
+from pymc_abcfc.processes.process import Process, equations_of
 from pymc_abcfc.series import Series, time_coordinate
 from pymc_abcfc.summaries.bank import statistics_of
 from pymc_abcfc.summaries.binding import bind_summaries
@@ -67,9 +67,7 @@ def ProcessSimulator(
         The model's dimension for time, and then for the series if there are several. Its
         coordinates date data that carry no dates.
     """
-    if not isinstance(process, Process):
-        raise TypeError(f"`process` is {process!r}. Give an instance, such as `pma.MA(theta)`.")
-    model, equations = pm.modelcontext(None), process.equations
+    equations, model = equations_of(process), pm.modelcontext(None)
     is_tensor = isinstance(observed, Variable)
     if dims is None and is_tensor:
         dims = model.named_vars_to_dims.get(observed.name)

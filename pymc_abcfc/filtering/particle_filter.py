@@ -14,7 +14,7 @@ from pymc_abcfc.processes.inputs import (
     first_observed,
     read_observed,
 )
-from pymc_abcfc.processes.process import Process
+from pymc_abcfc.processes.process import Process, equations_of
 from pymc_abcfc.series import time_coordinate
 
 _FEWEST_PARTICLES, _MOST_PARTICLES = 1024, 2**16
@@ -55,7 +55,7 @@ def particle_filter(
     under its own name, and its paths as `<name>_smoothed`. The attributes are `particles`,
     `log_likelihood_sd` (NaN after a single run), and a kernel's `bandwidth`.
     """
-    equations = process.equations
+    equations = equations_of(process)
     if priors := [name for name, x in process.parameters.items() if random_variables([x])]:
         raise ValueError(
             f"{priors} of {equations.name} are random, and the filter needs one value for each. "

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.random.basic import NegBinomialRV
 
 from pymc_abcfc._bridge.densities import derive_log_densities
 from pymc_abcfc._kernels.fingerprint import fingerprint
@@ -34,6 +35,17 @@ def pair(placeholders: Graphs, values: Graphs) -> dict[Variable, Variable]:
 
 def fresh(placeholders: Graphs) -> Graphs:
     return {name: variable.type() for name, variable in placeholders.items()}
+
+
+def _allow_zero_means(observation: Graphs) -> Graphs:
+    """A negative binomial with mean 0 draws 0, so its density must not refuse that mean."""
+    for draw in reversed(random_variables(observation.values())):
+        if isinstance(draw.owner.op, NegBinomialRV):
+            *others, p = draw.owner.inputs
+            below_one = pt.switch(pt.eq(p, 1), 1 - 2.0**-53, p)
+            nudged = draw.owner.op.make_node(*others, below_one).outputs[-1]
+            observation = substitute(observation, {draw: nudged})
+    return observation
 
 
 @dataclass(frozen=True)
@@ -112,7 +124,7 @@ class Equations:
         """
         terms: Iterable[Variable] | None = self.stated_log_densities.values()
         if not terms:
-            terms = derive_log_densities(pair(self.observation, self.values))
+            terms = derive_log_densities(pair(_allow_zero_means(self.observation), self.values))
         if terms is None:
             return None
         densities = dict(zip(self.values, terms, strict=True))

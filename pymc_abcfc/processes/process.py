@@ -8,9 +8,10 @@ from typing import Annotated, Any, TypeAlias, dataclass_transform
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Constant, Variable
 
 from pymc_abcfc.processes.equations import Equations
+from pymc_abcfc.processes.mistakes import placeholder
 from pymc_abcfc.processes.tracing import trace
 
 Parameter: TypeAlias = Annotated[Any, "parameter"]
@@ -100,11 +101,11 @@ class Process:
     def equations(self) -> Equations:
         """The model as graphs, the same object for all values of the parameters."""
         parameters = {
-            name: pt.tensor(name, dtype="float64", shape=_shape(value))
+            name: placeholder("float64", _shape(value), name)
             for name, value in self.parameters.items()
         }
         covariates = {
-            name: pt.tensor(name, dtype="float64", shape=_covariate_shape(value))
+            name: placeholder("float64", _covariate_shape(value), name)
             for name, value in self.covariates.items()
         }
         symbolic = object.__new__(type(self))
@@ -116,13 +117,23 @@ class Process:
             if isinstance(value, Variable):
                 return value
             if isinstance(value, list | tuple) and value:
-                return pt.stack([self._tensor(name, entry) for entry in value])
+                entries = [self._tensor(name, entry) for entry in value]
+                if not all(isinstance(entry, Constant) for entry in entries):
+                    return pt.stack(entries)
+                value = [entry.data for entry in entries]
             return pt.constant(np.asarray(value, dtype=float))
         except (TypeError, ValueError) as error:
             raise TypeError(
                 f"`{name}` of {type(self).__name__} is {value!r}. Give a number, an array, a prior "
                 "or an expression of priors."
             ) from error
+
+
+def equations_of(process: Any) -> Equations:
+    """The equations of what a user gave as `process`."""
+    if not isinstance(process, Process):
+        raise TypeError(f"`process` is {process!r}. Give an instance, such as `pma.MA(theta)`.")
+    return process.equations
 
 
 def _shape(value: Variable) -> tuple[int, ...]:

@@ -15,7 +15,7 @@ from pymc_abcfc._kernels.pool import thread_map
 from pymc_abcfc._kernels.scan import Carry, Scan
 from pymc_abcfc.processes.equations import Equations, Graphs, fresh, pair, substitute
 from pymc_abcfc.processes.inputs import covariate_values, draw_parameters
-from pymc_abcfc.processes.process import Process
+from pymc_abcfc.processes.process import Process, equations_of
 
 _BLOCK = 256
 
@@ -125,16 +125,17 @@ def simulate(
     """
     if steps < 1 or draws < 1:
         raise ValueError(f"`steps` is {steps} and `draws` is {draws}. Both must be at least 1.")
+    equations = equations_of(process)
     prior_seed, path_seed = seed_sequence(random_seed).spawn(2)
     paths = simulate_paths(
-        process.equations,
+        equations,
         list(draw_parameters(process, draws, prior_seed).values()),
-        covariate_values(process.equations, process.covariates, pd.RangeIndex(steps)),
+        covariate_values(equations, process.covariates, pd.RangeIndex(steps)),
         (draws, steps),
         path_seed,
         cores,
     )
     coords = {"draw": np.arange(draws), "time": np.arange(steps)}
-    if process.equations.series is None:
+    if equations.series is None:
         return xr.DataArray(paths[""], coords, ("draw", "time"))
     return xr.Dataset({name: (("draw", "time"), path) for name, path in paths.items()}, coords)

@@ -11,7 +11,8 @@ from pytensor.tensor.random.type import RandomType
 
 from pymc_abcfc._kernels.fingerprint import fingerprint
 from pymc_abcfc._kernels.lowering import is_random, shape_of
-from pymc_abcfc.processes.equations import Equations, Graphs, fresh
+from pymc_abcfc.processes.equations import Equations, Graphs
+from pymc_abcfc.processes.mistakes import placeholder, refuse_bitwise_not, refuse_outside_draws
 
 # Each entry is unrolled into instructions, so compilation grows with their number.
 LARGEST_STATE = 256
@@ -23,7 +24,11 @@ _KNOWN: dict[Hashable, Equations] = {}
 def trace(process: Any, parameters: Graphs, covariates: Graphs) -> Equations:
     """The equations of a process whose fields hold the given placeholders."""
     equations = _trace(process, parameters, covariates)
-    return _KNOWN.setdefault(_key(equations), equations)
+    if (key := _key(equations)) not in _KNOWN:
+        again = _trace(process, parameters, covariates)
+        refuse_outside_draws(_outputs(equations), _outputs(again), equations.name)
+        refuse_bitwise_not(_outputs(equations), equations.name)
+    return _KNOWN.setdefault(key, equations)
 
 
 def _trace(process: Any, parameters: Graphs, covariates: Graphs) -> Equations:
@@ -47,9 +52,9 @@ def _trace(process: Any, parameters: Graphs, covariates: Graphs) -> Equations:
         widened = [x for x in state if "int" in state[x].dtype and "float" in transition[x].dtype]
         if not widened:
             break
-        state |= {x: pt.tensor(dtype="float64", shape=state[x].type.shape) for x in widened}
+        state |= {x: placeholder("float64", state[x].type.shape) for x in widened}
 
-    next_values = fresh(values)
+    next_values = {series: _placeholder(x) for series, x in values.items()}
     proposed = process.proposal(dict(state), previous, next_values.get("", dict(next_values)))
     stated = process.log_density(dict(state), previous)
     stated = {} if stated is None else _series(stated, f"{name}.log_density")
@@ -101,7 +106,7 @@ def _series(returned: Any, source: str) -> Graphs:
 
 
 def _placeholder(graph: Variable) -> Variable:
-    return pt.tensor(dtype="float64" if "float" in graph.dtype else "int64", shape=shape_of(graph))
+    return placeholder("float64" if "float" in graph.dtype else "int64", shape_of(graph))
 
 
 def _conform(graphs: Graphs, placeholders: Graphs, source: str) -> Graphs:
@@ -132,10 +137,14 @@ def _graphs(equations: Equations) -> list[Graphs]:
     ]
 
 
+def _outputs(equations: Equations) -> list[Variable]:
+    return [graph for group in _graphs(equations) for graph in group.values()]
+
+
 def _refuse_outside_variables(equations: Equations) -> None:
     """A prior that a method reached by closure would be drawn again at every step."""
     inputs = equations.placeholders
-    for x in ancestors(graph for group in _graphs(equations) for graph in group.values()):
+    for x in ancestors(_outputs(equations)):
         is_input = x.owner is None and not isinstance(x, Constant) and x not in inputs
         if not isinstance(x.type, RandomType) and (is_input or (x.name and is_random(x.owner))):
             raise ValueError(
@@ -147,6 +156,5 @@ def _refuse_outside_variables(equations: Equations) -> None:
 def _key(equations: Equations) -> Hashable:
     groups = _graphs(equations)
     names = tuple(map(tuple, (equations.parameters, equations.covariates, *groups)))
-    outputs = [graph for group in groups for graph in group.values()]
     cheaper = equations.simulation_form and _key(equations.simulation_form)
-    return equations.name, names, fingerprint(outputs, equations.placeholders), cheaper
+    return equations.name, names, fingerprint(_outputs(equations), equations.placeholders), cheaper

@@ -272,3 +272,33 @@ def test_invalid_parameters_are_refused():
         pma.particle_filter(pma.StochasticVolatility(0, 1.5, 0.3), [0.1, 0.5])
     with pytest.raises(ValueError, match="are random"):
         pma.particle_filter(pma.MA(pm.Normal.dist()), [0.1, 0.5])
+
+
+class Alternating(pma.Process):
+    def initial(self):
+        return {"on": 0}
+
+    def transition(self, state, previous):
+        return {"on": 1 - state["on"]}
+
+
+def test_a_negative_binomial_with_mean_zero_gives_zero_for_certain():
+    class Outbreak(Alternating):
+        def observation(self, state):
+            cases = pm.NegativeBinomial.dist(mu=3.0 * state["on"], alpha=2)
+            return {"cases": cases, "deaths": pm.NegativeBinomial.dist(mu=cases / 2, alpha=2)}
+
+    data = {"cases": [0, 4, 0, 0], "deaths": [0, 1, 0, 0]}
+    outbreak = stats.nbinom.logpmf(4, 2, 0.4) + stats.nbinom.logpmf(1, 2, 0.5)
+    expected = [0, outbreak, 0, stats.nbinom.logpmf(0, 2, 0.4)]
+    found = pma.particle_filter(Outbreak(), data)["log_likelihood"]
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_a_state_may_choose_among_stacked_distributions():
+    class Chosen(Alternating):
+        def observation(self, state):
+            return pt.stack([pm.Normal.dist(0, 3), pm.Laplace.dist(1, 1)])[state["on"]]
+
+    found = pma.particle_filter(Chosen(), [0.5, 2.0])["log_likelihood"]
+    np.testing.assert_allclose(found, [stats.norm.logpdf(0.5, 0, 3), stats.laplace.logpdf(2, 1)])

@@ -167,3 +167,24 @@ def test_mistakes_are_named(method, returned, message):
 def test_a_request_too_large_for_memory_is_refused():
     with pytest.raises(MemoryError, match="GiB"):
         pma.simulate(Level(), 10**6, 10**8)
+
+
+@pytest.mark.parametrize(
+    ("observation", "message"),
+    [
+        (lambda _, state: pm.Normal.dist(0, 1 if state["x"] == 0 else 3), "pt.eq"),
+        (lambda self, _: pm.Normal.dist(0, 1 if self.sigma != 1 else 3), "pt.eq"),
+        (lambda _, state: state["x"] + np.random.default_rng().normal(), "np.random"),
+        (lambda *_: pm.Normal.dist(pt.switch(~pm.Bernoulli.dist(0.5), 0, 1)), "1 - x"),
+    ],
+)
+def test_python_that_would_silently_change_the_model_is_refused(observation, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        pma.simulate(type("Broken", (Level,), {"observation": observation})(), 5)
+
+
+def test_a_class_in_place_of_a_process_is_named():
+    with pytest.raises(TypeError, match="Give an instance"):
+        pma.simulate(Level, 5)
+    with pytest.raises(TypeError, match="Give an instance"):
+        pma.particle_filter(Level, [1.0, 2.0])

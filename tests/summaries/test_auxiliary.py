@@ -149,3 +149,10 @@ def test_observed_score_is_zero_on_a_boundary():
     y = np.tile([3.0, 0.1, -3.0, 0.0], 100) * np.random.default_rng(0).uniform(0.5, 1.5, 400)
     assert pma.AuxiliaryScore("garch").fit(y).parameters["alpha"] == 0
     np.testing.assert_allclose(pma.AuxiliaryScore("garch")(y), 0, atol=1e-6)
+
+
+def test_a_fixed_parameter_may_be_a_list():
+    y = pma.simulate(pma.MA([0.8, 0.6], 2), 500, random_seed=0).values[0]
+    fit = pma.Auxiliary(pma.MA, start={"sigma": 1.0}, fixed={"theta": [0.8, 0.6]}).fit(y)
+    theirs = ARIMA(y, order=(0, 0, 2), trend="n").loglike([0.8, 0.6, fit.parameters["sigma"] ** 2])
+    assert fit.log_likelihood == pytest.approx(theirs, abs=1e-4)
