@@ -90,7 +90,11 @@ class Schedule:
         if len(records) >= _MOST_STAGES:
             return Plan(affordable, self.final_size, last=True)
         selection = max(1 / last.acceptance, self.selection)
-        if self.run.seeks_tolerance and last.beta == 1 and last.tolerance_effect < 1.7 * self.negligible:
+        if (
+            self.run.seeks_tolerance
+            and last.beta == 1
+            and last.tolerance_effect < 1.7 * self.negligible
+        ):
             # So near the end, a full-size stage that is a little stricter is likely to be the last.
             selection *= (last.tolerance_effect / self.negligible) ** 1.5
             if self.draws * selection <= affordable:
