@@ -50,9 +50,17 @@ def classifier_accuracy(draws: np.ndarray, reference: np.ndarray) -> float:
     labels = np.repeat([0, 1], [len(draws), len(reference)])
     groups = np.unique(points, axis=0, return_inverse=True)[1]
     width = 10 * points.shape[1]
-    network = MLPClassifier((width, width), max_iter=1000, random_state=0)
+    network = MLPClassifier(
+        (width, width),
+        learning_rate_init=0.005,
+        early_stopping=True,
+        n_iter_no_change=25,
+        random_state=0,
+    )
     folds = StratifiedGroupKFold(5, shuffle=True, random_state=0)
-    return cross_val_score(network, points, labels, groups=groups, cv=folds).mean()
+    return cross_val_score(
+        network, points.astype(np.float32), labels, groups=groups, cv=folds
+    ).mean()
 
 
 def describe(task: Task, draws: np.ndarray, reference: np.ndarray) -> str:
