@@ -24,6 +24,11 @@ def to_results(groups: Mapping[str, xr.Dataset]) -> Results:
 def groups_of(results: Results) -> dict[str, xr.Dataset]:
     if isinstance(results, xr.DataTree):
         return {name: node.to_dataset() for name, node in results.children.items()}
+    if not callable(getattr(results, "groups", None)):
+        raise TypeError(
+            f"Got {type(results).__name__} in place of a sampler's results. Give all that the "
+            "sampler returned, not one of its groups or variables."
+        )
     return {name: results[name] for name in results.groups()}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,14 @@ from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
+from pymc_abcfc.inference.budget import check_counts
 from pymc_abcfc.inference.particles import relative_weights, resample
 from pymc_abcfc.inference.problem import Problem, find_simulators, read_problem
 from pymc_abcfc.inference.scales import robust_scale
 from pymc_abcfc.inference.table import SimulationTable, simulate_table
 
 _TRIALS = 300
+_CLASSIFIERS = 5
 _MOST_SUMMARIES = 30
 
 
@@ -25,7 +28,7 @@ class ModelChoice:
     probabilities: pd.Series
     """Each model's posterior probability, given the summaries."""
     standard_errors: pd.Series
-    """The Monte Carlo errors of the probabilities."""
+    """The Monte Carlo errors of the probabilities, with that of any learned summaries."""
     confusion: pd.DataFrame
     """For data from the model of each row, the share of trials that chose that of each column."""
 
@@ -64,11 +67,13 @@ def choose_model(
     tables
         Tables from `simulate_table`, by model, to use in place of new simulations.
     """
+    _check_names(models=models, prior=prior, tables=tables)
+    check_counts(neighbours=neighbours)
     names = list(models)
     chances = np.array([1.0 if prior is None else prior.get(name, np.nan) for name in names])
-    if len(names) < 2 or not (chances > 0).all():
+    if len(names) < 2 or not (np.isfinite(chances) & (chances > 0)).all():
         raise ValueError(
-            "Give two or more `models`, and a positive `prior` for each of them or for none."
+            "Give two or more `models`, and a positive, finite `prior` for each or for none."
         )
     problems = {name: _read_rival(name, model) for name, model in models.items()}
     first = problems[names[0]]
@@ -97,10 +102,20 @@ def choose_model(
         )
     samples = [_predictive_sample(problems[name], given[name], rng) for name in names]
     votes = chances / [len(given[name]) + given[name].failed for name in names]
-    observed = first.observed
+    observed = first.observed[None]
     if first.learned.any():
         samples, observed = _learn_contrasts(samples, observed, rng)
     return _vote(names, samples, votes, observed, neighbours, rng)
+
+
+def _check_names(**by_model: Any) -> None:
+    for argument, given in by_model.items():
+        if given is None:
+            continue
+        if not hasattr(given, "keys"):
+            raise TypeError(f"`{argument}` is a {type(given).__name__}. Give a dict by model name.")
+        if unknown := [name for name in dict(given) if name not in by_model["models"]]:
+            raise ValueError(f"`{argument}` names {unknown}, which `models` lacks. Leave them out.")
 
 
 def _read_rival(name: str, model: pm.Model) -> Problem:
@@ -134,28 +149,38 @@ def _predictive_sample(
 def _learn_contrasts(
     samples: list[np.ndarray], observed: np.ndarray, rng: np.random.Generator
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """A classifier's log odds as the summaries. It is fitted to a share that then has no vote."""
+    """Classifiers' mean log odds as the summaries. They are fitted to a share that has no vote.
+
+    Each is fitted to its own part of that share, so the data get one row of odds from each, and
+    those rows' spread shows the noise in the fit.
+    """
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    fitted = [sample[: len(sample) // 4] for sample in samples]
-    labels = np.repeat(np.arange(len(samples)), list(map(len, fitted)))
-    classifier = HistGradientBoostingClassifier(max_leaf_nodes=8, random_state=rng.integers(2**32))
+    rest = [*(sample[len(sample) // 4 :] for sample in samples), observed]
+    odds = []
     # OpenMP's threads would hang a process that is forked later.
     with threadpool_limits(1, user_api="openmp"):
-        classifier.fit(np.vstack(fitted), labels)
-        rest = [*(sample[len(sample) // 4 :] for sample in samples), observed[None]]
-        *samples, odds = (classifier.decision_function(x).reshape(len(x), -1) for x in rest)
-    return samples, odds[0]
+        for part in range(_CLASSIFIERS):
+            fitted = [sample[part : len(sample) // 4 : _CLASSIFIERS] for sample in samples]
+            labels = np.repeat(np.arange(len(samples)), list(map(len, fitted)))
+            classifier = HistGradientBoostingClassifier(
+                max_iter=60, max_leaf_nodes=8, l2_regularization=3, random_state=rng.integers(2**32)
+            ).fit(np.vstack(fitted), labels)
+            odds.append([classifier.decision_function(x).reshape(len(x), -1) for x in rest])
+    *simulated, at_data = zip(*odds, strict=True)
+    return [np.mean(each, axis=0) for each in simulated], np.vstack(at_data)
 
 
 def _vote(
     names: list[str],
     samples: list[np.ndarray],
     votes: np.ndarray,
-    observed: np.ndarray,
+    estimates: np.ndarray,
     neighbours: int,
     rng: np.random.Generator,
 ) -> ModelChoice:
+    """The observed summaries are the mean of the rows of `estimates`."""
+    observed = estimates.mean(axis=0)
     summaries = np.vstack(samples)
     if not 10 <= neighbours <= len(summaries) / 10:
         raise ValueError(
@@ -181,9 +206,12 @@ def _vote(
         )
         chosen = shares(tree.query(points[trials], neighbours + 1)[1][:, 1:]).argmax(axis=1)
         confusion.append(np.bincount(chosen, minlength=len(names)) / len(trials))
-    errors = np.sqrt(np.maximum(probabilities * (1 - probabilities), 1 / neighbours) / neighbours)
+    variances = np.maximum(probabilities * (1 - probabilities), 1 / neighbours) / neighbours
+    if len(estimates) > 1:
+        shifts = (estimates - observed) / scale / np.sqrt(len(estimates))
+        variances += shares(tree.query(shifts, neighbours)[1]).var(axis=0, ddof=1)
     return ModelChoice(
         pd.Series(probabilities, names, name="probability"),
-        pd.Series(errors, names, name="standard_error"),
+        pd.Series(np.sqrt(variances), names, name="standard_error"),
         pd.DataFrame(confusion, pd.Index(names, name="true"), pd.Index(names, name="chosen")),
     )

@@ -1,5 +1,7 @@
 """Synthetic likelihood: a normal density for the summaries, fitted to repeated simulations."""
 
+from numbers import Integral
+
 import numpy as np
 
 _MOST_SUMMARIES = 100
@@ -16,10 +18,10 @@ def count_replicates(synthetic_likelihood: bool | int, summaries: int) -> int:
         )
     if synthetic_likelihood is True:
         return 30 + 10 * summaries
-    if synthetic_likelihood < 5:
+    if not isinstance(synthetic_likelihood, Integral) or synthetic_likelihood < 5:
         raise ValueError(
-            f"`synthetic_likelihood` is {synthetic_likelihood}. Give True, or the number of "
-            "simulations for each parameter value, which must be 5 or more."
+            f"`synthetic_likelihood` is {synthetic_likelihood!r}. Give True, or the whole number "
+            "of simulations for each parameter value, which must be 5 or more."
         )
     return synthetic_likelihood
 

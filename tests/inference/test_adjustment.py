@@ -100,3 +100,8 @@ def test_extrapolation_warns_and_a_second_adjustment_is_refused():
             adjusted = pma.regression_adjust(plain)
         with pytest.raises(ValueError, match="adjusted already"):
             pma.regression_adjust(adjusted)
+
+
+def test_bare_draws_in_place_of_results_are_refused():
+    with pm.Model(), pytest.raises(TypeError, match="Got ndarray in place of a sampler's results"):
+        pma.regression_adjust(np.zeros(3))

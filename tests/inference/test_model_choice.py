@@ -59,3 +59,35 @@ def test_the_confusion_table_shows_summaries_that_cannot_tell_models_apart():
 def test_models_of_different_data_are_refused():
     with pytest.raises(ValueError, match="summaries of `b` differ"):
         pma.choose_model({"a": normal_mean(1.0), "b": normal_mean(2.0)}, **QUIET)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"prior": {"a": 1, "b": np.inf}}, "finite `prior`"),
+        ({"prior": {"a": 1, "b": 1, "c": 1}}, r"`prior` names \['c'\]"),
+        ({"tables": {"c": None}}, r"`tables` names \['c'\]"),
+        ({"prior": [0.5, 0.5]}, "`prior` is a list"),
+        ({"neighbours": 50.5}, "`neighbours` is 50.5"),
+    ],
+)
+def test_bad_options_are_refused_by_name(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        pma.choose_model({"a": normal_mean(), "b": normal_mean()}, **options)
+
+
+def test_errors_of_learned_summaries_include_the_noise_in_their_fit():
+    data = np.random.default_rng(0).normal(size=100)
+    data += 0.27 - data.mean()
+    models = {"narrow": normal_mean_within(0.05, data), "wide": normal_mean_within(3, data)}
+    narrow, wide = stats.norm.pdf(0.27, 0, np.hypot([0.05, 3], 0.1))
+    choice = pma.choose_model(models, simulations=40_000, **QUIET)
+    assert_probability(choice, "narrow", narrow / wide)
+    # The vote alone has an error of at most √(1 / 4 / 500).
+    assert choice.standard_errors["narrow"] > 0.0224
+
+
+def normal_mean_within(width, data):
+    with pm.Model() as model:
+        pma.Simulator("y", add_noise, pm.Normal("mu", 0, width), vectorized=True, observed=data)
+    return model

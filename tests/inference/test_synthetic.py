@@ -47,3 +47,8 @@ def test_a_tolerance_or_too_many_summaries_are_refused():
         pma.sample_smc_abc(
             synthetic_likelihood=True, model=normal_mean(np.ones(101), sum_stat="sort")
         )
+
+
+def test_a_fractional_number_of_replicates_is_refused():
+    with pytest.raises(ValueError, match="whole number"):
+        pma.sample_smc_abc(synthetic_likelihood=20.5, model=normal_mean())
