@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pymc as pm
+import scipy
 import xarray as xr
-from scipy.spatial.distance import cdist
 
 from pymc_abcfc._bridge.inference_data import Results
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
@@ -124,7 +124,7 @@ def check_fit(
     whiten = Whitener.fit(reference - centre, 1e-4)
     # The data come first, and their stand-ins after.
     rivals = whiten(standardise(np.vstack([problem.observed, simulated[1::2]])) - centre)
-    between = cdist(rivals, whiten(reference[:_MOST_COMPARED] - centre))
+    between = scipy.spatial.distance.cdist(rivals, whiten(reference[:_MOST_COMPARED] - centre))
     tolerances = np.quantile(between, _ACCEPTANCE, axis=1)
     p_values = [_tail(np.linalg.norm(rivals, axis=1)), _tail(tolerances[_TESTED])]
     p_value = min(2 * min(p_values), 1.0)

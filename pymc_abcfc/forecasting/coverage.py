@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import stats
 
 from pymc_abcfc.forecasting.risk import percent
 from pymc_abcfc.forecasting.scores import overlap, read_levels, split_scores, stack_tables
@@ -72,12 +72,12 @@ def _without_overlap(
 
 
 def _coverage(misses: np.ndarray, rate: float) -> float:
-    return stats.binomtest(int(misses.sum()), len(misses), rate).pvalue
+    return scipy.stats.binomtest(int(misses.sum()), len(misses), rate).pvalue
 
 
 def _independence(misses: np.ndarray) -> float:
     transitions = np.bincount(2 * misses[:-1] + misses[1:], minlength=4).reshape(2, 2)
-    return stats.fisher_exact(transitions, alternative="greater").pvalue
+    return scipy.stats.fisher_exact(transitions, alternative="greater").pvalue
 
 
 def _shortfall(pit: np.ndarray, risk: float) -> float:
@@ -86,4 +86,6 @@ def _shortfall(pit: np.ndarray, risk: float) -> float:
     if depth == 0:
         return 1.0
     k = np.arange(1, len(pit) + 1)
-    return stats.binom.pmf(k, len(pit), risk) @ stats.norm.sf(depth, k / 2, np.sqrt(k / 12))
+    return scipy.stats.binom.pmf(k, len(pit), risk) @ scipy.stats.norm.sf(
+        depth, k / 2, np.sqrt(k / 12)
+    )

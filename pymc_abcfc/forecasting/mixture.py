@@ -12,7 +12,7 @@ from pymc_abcfc._kernels.scan import Carry, Scan
 from pymc_abcfc.forecasting.quadrature import LogDensity
 from pymc_abcfc.processes.equations import Equations, substitute
 
-_IMPOSSIBLE = -1e300
+_IMPOSSIBLE = np.float64(-1e300)
 
 
 @cache

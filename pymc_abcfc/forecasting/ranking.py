@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 FEWEST_SCORES = 10
 
@@ -48,7 +48,7 @@ def rank_scores(
     )
     # A long-run variance rests on far fewer degrees of freedom than there are dates.
     freedom = max(1.0, min(len(scores) ** (2 / 3), len(scores) / (2 * horizon)))
-    p_value = 2 * stats.t.sf(table["difference"] / table["dse"], freedom)
+    p_value = 2 * scipy.stats.t.sf(table["difference"] / table["dse"], freedom)
     table["p_value"] = np.select(
         [table["difference"] == 0, np.isinf(table["difference"])], [1, 0], p_value
     )

@@ -6,8 +6,8 @@ import xarray as xr
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
 _UTC_OFFSET = r"[T ]\d\d.*(?:Z|[+-]\d\d(?::?\d\d)?)$"
-# Holidays and weekends stretch a step a few times over. Anything longer is missing data.
-_LONGEST_BREAK = 5
+# Holidays may stretch a step by this much. Anything longer is missing data.
+_HOLIDAYS = pd.Timedelta(days=4)
 
 
 def has_dates(index: pd.Index) -> bool:
@@ -110,9 +110,10 @@ def check_follows(index: pd.Index, later: pd.Index, *, name: str) -> None:
         )
     if has_dates(index) and len(index) > 1:
         both = index.append(later)
-        both = both.to_timestamp() if isinstance(both, pd.PeriodIndex) else both
-        strides = both[1:] - both[:-1]
-        if strides[len(index) - 1] > _LONGEST_BREAK * strides.delete(len(index) - 1).max():
+        is_period = isinstance(both, pd.PeriodIndex)
+        strides = pd.Index(np.diff(both.asi8)) if is_period else both[1:] - both[:-1]
+        longest = strides.delete(len(index) - 1).max()
+        if strides[len(index) - 1] > longest + (0 if is_period else min(_HOLIDAYS, 4 * longest)):
             raise ValueError(
                 f"{name} starts at {later[0]}, long after the fitted data end at {index[-1]}, and "
                 "its first row would count as the next step. Include the rows between them, "

@@ -4,6 +4,7 @@ import pytest
 import xarray as xr
 
 from pymc_abcfc.series import following_index, read_series, time_coordinate
+from pymc_abcfc.series.dates import check_follows
 
 CALENDARS = [
     pd.bdate_range("2024-01-01", periods=18),
@@ -38,3 +39,17 @@ def test_the_coordinate_survives_netcdf(index, tmp_path):
     if "frequency" in time.attrs:
         labels = labels.to_period(time.attrs["frequency"])
     assert list(labels) == list(index)
+
+
+@pytest.mark.parametrize(
+    ("index", "skipped"),
+    [
+        (pd.period_range("2020-01", periods=40, freq="M"), 1),
+        (pd.date_range("2020-01-01", periods=40, freq="MS"), 1),
+        (pd.bdate_range("2020-01-01", periods=40), 6),
+    ],
+)
+def test_a_hold_out_that_starts_late_is_refused(index, skipped):
+    check_follows(index[:20], index[20:], name="future")
+    with pytest.raises(ValueError, match="Include the rows between"):
+        check_follows(index[:20], index[20 + skipped :], name="future")
