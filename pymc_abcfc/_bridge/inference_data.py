@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -16,7 +15,9 @@ Results = Any
 
 
 def to_results(groups: Mapping[str, xr.Dataset]) -> Results:
-    if az.__version__.startswith("0."):
+    if pm.__version__.startswith("5."):
+        import arviz as az  # PyMC 6 doesn't import it, and that takes seconds.
+
         return az.InferenceData(**groups)
     return xr.DataTree.from_dict(dict(groups))
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import arviz as az
 import xarray as xr
 
 from pymc_abcfc._bridge.inference_data import to_results
@@ -11,6 +10,8 @@ from pymc_abcfc._bridge.inference_data import to_results
 
 def overlay_densities(posteriors: Mapping[str, xr.Dataset], canvas: Any) -> Any:
     """Each variable's densities on one panel: axes on ArviZ 0, and a `PlotCollection` after."""
+    import arviz as az
+
     if az.__version__.startswith("0."):
         return az.plot_density(
             [to_results({"posterior": draws}) for draws in posteriors.values()],

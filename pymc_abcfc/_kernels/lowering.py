@@ -8,7 +8,6 @@ import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import graph_inputs, toposort
-from pytensor.ifelse import IfElse
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import ARange
 from pytensor.tensor.blockwise import Blockwise
@@ -134,7 +133,7 @@ class Scope:
             for holds in inputs[1:]:
                 result = each(algebra.select, holds, result, failed)
             return [result]
-        if isinstance(op, IfElse):
+        if type(op).__name__ == "IfElse":
             branches = zip(inputs[1 : 1 + op.n_outs], inputs[1 + op.n_outs :], strict=True)
             return [each(algebra.select, inputs[0], *pair) for pair in branches]
         try:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from numba.extending import is_jitted
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 
@@ -14,7 +13,7 @@ from pymc_abcfc._bridge.simulators import observed_values
 from pymc_abcfc.distributions.base import Distance, SimulatorOp
 from pymc_abcfc.distributions.black_box import BlackBox
 from pymc_abcfc.distributions.data_summaries import bind_data_summaries
-from pymc_abcfc.distributions.user_functions import UserFunction
+from pymc_abcfc.distributions.user_functions import UserFunction, is_jitted
 from pymc_abcfc.summaries.bank import is_auto
 
 

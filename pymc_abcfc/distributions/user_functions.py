@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import is_jitted
 
 from pymc_abcfc.distributions.base import SimulationError
 
@@ -68,7 +66,7 @@ class UserFunction:
             data = self.function(rng, *padded, (count, *size))
             return _reshaped(data, (count, *self.shape))
         batch = np.empty((count, int(np.prod(self.shape))))
-        _seed_numba(rng.integers(2**32))
+        _numba_seeder()(rng.integers(2**32))
         batch[0] = _reshaped(
             self.function(rng, *(p[0] for p in parameters), self.size), self.shape
         ).ravel()
@@ -103,7 +101,7 @@ class UserFunction:
             state.seed(rng.integers(2**32, size=4))
         random.seed(int(rng.integers(2**63)))
         if any(map(is_jitted, seen)):
-            _seed_numba(rng.integers(2**32))
+            _numba_seeder()(rng.integers(2**32))
         try:
             yield
         finally:
@@ -150,14 +148,24 @@ def _reshaped(data: Any, shape: tuple[int, ...]) -> np.ndarray:
     return array.reshape(shape)
 
 
-@numba.njit
-def _seed_numba(seed: int) -> None:
-    np.random.seed(seed)  # noqa: NPY002
+def is_jitted(function: Any) -> bool:
+    from numba.extending import is_jitted  # Slow to import, and of no use to a process.
+
+    return is_jitted(function)
+
+
+@cache
+def _numba_seeder() -> Callable[[Any], None]:
+    import numba
+
+    return numba.njit(lambda seed: np.random.seed(seed))  # noqa: NPY002
 
 
 @cache
 def _compiled_loop(function: Callable[..., Any], count: int) -> Callable[..., None]:
     """A loop that fills each row of a batch after the first, without the GIL."""
+    import numba
+
     names = [f"p{i}" for i in range(count)]
     source = f"""
 def loop(rng, size, batch, {", ".join(names)}):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-from scipy.spatial import KDTree
+import scipy
 from threadpoolctl import threadpool_limits
 
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
@@ -192,7 +192,7 @@ def _vote(
     points = (summaries - observed) / scale
     # Ties would otherwise go to the model that is listed first.
     points += 1e-9 * rng.normal(size=points.shape)
-    tree = KDTree(points)
+    tree = scipy.spatial.KDTree(points)
 
     def shares(nearest: np.ndarray) -> np.ndarray:
         counts = (labels[nearest][..., None] == np.arange(len(names))).sum(axis=-2) * votes

@@ -59,7 +59,7 @@ def test_the_kernel_is_pymcs_own_logp(pattern, options):
     )
     logp = model.compile_logp([y], mode="FAST_COMPILE")
     np.testing.assert_allclose(
-        problem.log_kernel(summaries), [logp({"a": a}) for (a,) in position], rtol=1e-6
+        problem.log_kernel(summaries, None), [logp({"a": a}) for (a,) in position], rtol=1e-6
     )
 
 
