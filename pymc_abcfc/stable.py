@@ -68,7 +68,7 @@ class StableRV(RandomVariable):
 class Stable(pm.Continuous):
     """The α-stable law, in SciPy's default (S1) form.
 
-    For α ≠ 1 its characteristic function is exp(iμt − |σt|^α (1 − iβ sign(t) tan(πα/2))). At
+    For α ≠ 1 its characteristic function is exp(iμt − abs(σt)^α (1 − iβ sign(t) tan(πα/2))). At
     α = 2 it is normal with variance 2σ². It can be drawn from, also inside a process, but has no
     `logp`.
 

@@ -56,7 +56,7 @@ class GARCH(Process):
 
 
 class EGARCH(Process):
-    """yₜ = mean + exp(hₜ/2) zₜ, with hₜ = ω + α(|zₜ₋₁| − √(2/π)) + γzₜ₋₁ + βhₜ₋₁.
+    """yₜ = mean + exp(hₜ/2) zₜ, with hₜ = ω + α(abs(zₜ₋₁) − √(2/π)) + γzₜ₋₁ + βhₜ₋₁.
 
     `nu` and `backcast` are as in `GARCH`. By default h starts at ω/(1 − β).
     """
