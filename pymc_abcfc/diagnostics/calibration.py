@@ -68,7 +68,7 @@ def check_calibration(
     """Treat rows of a table as data, fit each from the other rows, and rank the true values.
 
     If the posteriors are right, the ranks u are uniform. Kolmogorov-Smirnov tests of u and of
-    abs(2u − 1) look for bias and for a wrong spread. The prior itself is calibrated, so read `width`
+    abs(2u − 1) look for bias and a wrong spread. The prior itself is calibrated, so read `width`
     too: summaries that say nothing pass, with a width of 1.
 
     Parameters

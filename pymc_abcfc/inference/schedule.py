@@ -9,7 +9,6 @@ from pymc_abcfc.inference.stages import Run
 
 _SMALL_GAIN = 0.25
 """A stage that lowers the entropy by less than this, in nats, has stalled."""
-_LEARNED_ALLOWANCE = 1.8
 _MOST_STAGES = 200
 _SIMULATIONS_PER_DRAW = 50
 
@@ -52,15 +51,6 @@ class Schedule:
         )
 
     @property
-    def negligible(self) -> float:
-        """The tolerance's share of the variance at which to stop.
-
-        Learned summaries cost several times as much to simulate, and their tolerance widens the
-        posterior evenly, which costs a forecast little. So they stop at a larger share.
-        """
-        return NEGLIGIBLE * (_LEARNED_ALLOWANCE if self.run.problem.learned.any() else 1)
-
-    @property
     def selection(self) -> int:
         """The parameter values to simulate at first for each effective draw."""
         return 10 if self.run.problem.needs_tolerance else 4
@@ -90,18 +80,14 @@ class Schedule:
         if len(records) >= _MOST_STAGES:
             return Plan(affordable, self.final_size, last=True)
         selection = max(1 / last.acceptance, self.selection)
-        if (
-            self.run.seeks_tolerance
-            and last.beta == 1
-            and last.tolerance_effect < 1.7 * self.negligible
-        ):
+        if self.run.seeks_tolerance and last.beta == 1 and last.tolerance_effect < 1.7 * NEGLIGIBLE:
             # So near the end, a full-size stage that is a little stricter is likely to be the last.
-            selection *= (last.tolerance_effect / self.negligible) ** 1.5
+            selection *= (last.tolerance_effect / NEGLIGIBLE) ** 1.5
             if self.draws * selection <= affordable:
                 return Plan(self.draws * selection, self.draws, last=True)
             return Plan(affordable, self.final_size, last=True)
         if not (len(records) == 1 or records[-2].entropy - last.entropy > _SMALL_GAIN):
-            far = last.beta < 0.5 or last.tolerance_effect > 2.5 * self.negligible
+            far = last.beta < 0.5 or last.tolerance_effect > 2.5 * NEGLIGIBLE
             selection *= 3 if far else 2
         return self._within_budget(self.working_size * selection)
 
@@ -118,7 +104,7 @@ class Schedule:
         if record.tolerance <= self.run.goal.tolerance:
             return "target"
         # The check of a full-size stage is a second look, which noise alone should not overturn.
-        limit = self.negligible * (
+        limit = NEGLIGIBLE * (
             1.4 if record.effective_draws >= 0.95 * self.draws > self.working_size else 1
         )
         return (

@@ -17,12 +17,12 @@ both_samplers = pytest.mark.parametrize(
 )
 
 
-def by_metropolis(**options):
+def by_metropolis(draws=300, **options):
     options.pop("progressbar")
     seed = options.pop("random_seed")
     step = pma.ABCMetropolis(**options)
     return pm.sample(
-        300,
+        draws,
         tune=20,
         chains=2,
         step=step,

@@ -165,7 +165,8 @@ def test_a_potential_that_forbids_everything_is_refused():
 def test_a_posterior_against_the_edge_has_no_dip(sample):
     with pm.Model():
         observe(pm.Uniform("mu", 0, 10), -0.5)
-        fits = [sample(**QUIET)]
+        # A chain mixes slowly in this long tail, so it needs more draws for the same precision.
+        fits = [sample(1500, **QUIET) if sample is by_metropolis else sample(**QUIET)]
         if sample is not by_metropolis:
             fits += [pma.regression_adjust(fits[0], m) for m in ("linear", "ridge", "nonlinear")]
     exact = stats.truncnorm(0.5, np.inf, -0.5)
