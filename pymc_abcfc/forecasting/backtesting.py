@@ -96,6 +96,7 @@ def backtest(
     horizons = read_horizons(horizon, len(series) - first)
     request = Request(horizons, read_levels(quantiles, "quantiles"), cumulative)
     fit = fit or partial(_fit_by_smc, simulations, every, cores, executor)
+    whole = with_observed(model, target.name, target.table, target.covariates)
     last, planned = None, -np.inf
     blocks: list[np.ndarray] = []
     attrs = {"window": window or 0, "refit_every": refit_every or 0, "cumulative": int(cumulative)}
@@ -108,7 +109,7 @@ def backtest(
             known = range(row - window if window else 0, row)
             span = slice(known.start, row)
             covariates = {name: x[span] for name, x in target.covariates.items()}
-            fitted = with_observed(model, target.name, target.table[span], covariates)
+            fitted = with_observed(whole, target.name, target.table[span], covariates, share=True)
             last = fit(fitted, last, np.random.default_rng(substream(seed, _FIT, row)))
             if not hasattr(last, "posterior"):
                 raise TypeError(f"`fit` returned {type(last).__name__}. Return the fit's results.")

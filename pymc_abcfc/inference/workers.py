@@ -54,7 +54,7 @@ def _libraries() -> ThreadpoolController:
 def _map_pickled(
     executor: Executor, problem: bytes | None, blocks: Sequence[Block]
 ) -> Iterator[Outcome]:
-    return executor.map(partial(_run_pickled, problem), map(cloudpickle.dumps, blocks))
+    return executor.map(partial(_run_pickled, problem), [cloudpickle.dumps(x) for x in blocks])
 
 
 def _run_pickled(problem: bytes | None, block: bytes) -> Outcome:

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import pymc_abcfc as pma
 from pymc_abcfc.distributions.process_simulator import with_observed
@@ -74,10 +74,16 @@ def test_ma2_forecasts_are_nearly_exact_from_lag_two_on(known_sigma):
 
 
 def test_leaving_out_the_filter_scores_clearly_worse():
-    """One fit for each data set, and then the next value, many times over."""
-    paths = pma.simulate(pma.StochasticVolatility(0, 0.95, 0.45), 700, 3, random_seed=1)
+    """One outcome is too noisy a judge, so each forecast meets 30 quantiles of the true law."""
+
+    class Revealed(pma.StochasticVolatility):
+        def observation(self, state):
+            return {"y": super().observation(state), "h": state["h"]}
+
+    paths = pma.simulate(Revealed(0, 0.95, 0.45), 700, 3, random_seed=1)
+    outcomes = np.exp(paths["h"].values[..., None] / 2) * stats.norm.ppf(np.arange(0.5, 30) / 30)
     gains = []
-    for seed, values in enumerate(paths.to_numpy()):
+    for seed, values in enumerate(paths["y"].to_numpy()):
         with pm.Model():
             process = pma.StochasticVolatility(
                 pm.Uniform("mu", -3, 3), pm.Uniform("rho", 0.5, 0.995), pm.Uniform("sigma", 0.02, 1)
@@ -85,18 +91,20 @@ def test_leaving_out_the_filter_scores_clearly_worse():
             pma.ProcessSimulator("y", process, pma.AuxiliaryScore("garch"), observed=values[:500])
             idata = pma.sample_smc_abc(random_seed=seed, progressbar=False)
             for origin in range(500, 700, 5):
-                gains.append(gain_from_filter(idata, values[origin - 500 : origin + 1], origin))
+                past = values[origin - 500 : origin]
+                gains.append(gain_from_filter(idata, past, outcomes[seed, origin], origin))
     mean, error = np.mean(gains), np.std(gains, ddof=1) / np.sqrt(len(gains))
     print(f"\nThe filter gains {mean:.3f} ± {error:.3f} in log score")
     assert mean > 2 * error
 
 
-def gain_from_filter(idata, values, seed):
+def gain_from_filter(idata, past, outcomes, seed):
     scores = []
-    with with_observed(pm.modelcontext(None), "y", values[:-1], {}):
+    with with_observed(pm.modelcontext(None), "y", past, {}):
         for joint in (False, 20):
             forecast = pma.sample_approximate_predictive(
                 idata, joint=joint, draws=250, random_seed=seed
             )
-            scores.append(pma.score_forecast(forecast, values[-1:])["log_score"].item())
+            draws = np.tile(forecast.predictions["y"].values.reshape(-1, 1), len(outcomes))
+            scores.append(pma.score_forecast(draws, outcomes)["log_score"].mean().item())
     return scores[0] - scores[1]
