@@ -42,14 +42,18 @@ class Scanned:
     results: list[np.ndarray]
 
 
-def _store_by_lane(entries: Sequence[Number], target: Array, start: Value, lanes: Value) -> None:
-    """A row of `target` for each lane. Unrolled, hundreds of entries take minutes to compile."""
+def _store_by_lane(entries: Sequence[Number], target: Array, rows: Value, count: Number) -> None:
+    """Write the first `count` lanes to their `rows` of `target`.
+
+    It loops, since hundreds of unrolled entries take minutes to compile.
+    """
     size = len(entries)
-    staged = Array.local(F64, size * LANES)
+    staged, row_of = Array.local(F64, size * LANES), Array.local(I64, LANES)
+    row_of[0] = rows
     for i, entry in enumerate(entries):
         staged[i * LANES] = constant(entry).spread()
-    with loop(at_most(lanes - start, LANES)) as k, loop(constant(size, I64)) as place:
-        target[(start + k) * size + place] = staged[place * LANES + k]
+    with loop(count) as k, loop(constant(size, I64)) as place:
+        target[row_of[k] * size + place] = staged[place * LANES + k]
 
 
 class Scan:
@@ -99,7 +103,7 @@ class Scan:
             at_end: Array,
         ) -> None:
             with open_streams(seeds) as streams, loop(lanes, LANES) as start:
-                # Spare lanes at the end repeat the last one, and their results replace its own.
+                # Spare lanes at the end repeat the last one, and their outputs replace its own.
                 lane = at_most(lane_numbers() + start, lanes - 1)
                 row = lane * self._fixed.size
                 scope = Scope(self._fixed.bind(parameters, lambda i: (fixed + i)[row]), streams)
@@ -121,7 +125,9 @@ class Scan:
                         cell.value = entry
 
                 closing = scope.child(state.bind(carried, lambda i: cells[i].value))
-                _store_by_lane(closing.entries(results), at_end, start, lanes)
+                # A row's results must come from the same lane as its outputs.
+                count = LANES if outputs else at_most(lanes - start, LANES)
+                _store_by_lane(closing.entries(results), at_end, lane, count)
 
         arrays = dict.fromkeys(("fixed", "shared", "own", "each_step", "at_end"), np.float64)
         self._kernel = Kernel(body, {"lanes": int, "steps": int, "seeds": np.int32, **arrays})

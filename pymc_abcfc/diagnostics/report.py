@@ -111,7 +111,8 @@ def diagnose(
     idata
         Results of any sampler. A check that doesn't apply to them is skipped, with the reason.
     simulations
-        About the most to spend. By default, as many as the fit took.
+        About the most to spend. By default, as many as the fit took, or up to five times as many
+        if the identification check needs that.
     table
         Simulations from `simulate_table`, on which to check calibration too.
     model
@@ -123,7 +124,8 @@ def diagnose(
     stats = groups_of(idata).get("sample_stats", xr.Dataset())
     # A fit from a table spends nothing, and its stage counts the table's rows.
     took = attrs.get("simulations", np.inf) or int(np.sum(stats.get("stage_simulations", 0)))
-    budget = took if simulations is None else simulations
+    least = identification.SIMULATIONS_PER_REPLICATE * _FEWEST_REPLICATES
+    budget = max(took, min(least, 5 * took)) if simulations is None else simulations
     checks = {"tolerance": _tolerance(attrs)}
     if "effective_draws" in attrs:
         checks["draws"] = _draws(attrs, idata.posterior.sizes)
