@@ -37,7 +37,7 @@ _STIRLING_FROM = 8
 def fit(function: Callable, low: float, high: float, terms: int) -> Sequence[float]:
     """Coefficients, lowest power first, of a near-minimax polynomial on [low, high]."""
     series = Chebyshev.interpolate(function, terms - 1, domain=[low, high])
-    return series.convert(kind=Polynomial).coef.tolist()
+    return [float(c.real) for c in series.convert(kind=Polynomial).coef]
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
