@@ -80,7 +80,7 @@ class Simulator(pm.Distribution):
 
     def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> TensorVariable:
         if observed is not None and not isinstance(observed, Variable):
-            values: list[Any] = np.ma.filled(np.ma.asarray(observed, dtype=float), np.nan)
+            values: np.ndarray = np.ma.filled(np.ma.asarray(observed, dtype=float), np.nan)
             # As a constant, the data keep their gaps, which PyMC would turn into free variables.
             observed = pt.constant(values, dtype="float64") if np.isnan(values).any() else values
         return super().__new__(cls, name, *args, observed=observed, **kwargs)
