@@ -10,23 +10,41 @@ from functools import reduce
 from typing import Any
 
 from pymc_abcfc._kernels import maths
-from pymc_abcfc._kernels.lanes import BOOL, Number, Value, constant, intrinsic, where
+from pymc_abcfc._kernels.lanes import BOOL, F32, Number, Value, constant, intrinsic, where
+from pymc_abcfc._kernels.precision import IS_ROUGH
 
 
 class _Exponential(Value):
     """e^x, which remembers x: a log density takes the logarithm again."""
 
     def __init__(self, exponent: Value) -> None:
-        super().__init__(maths.exp(exponent).ir)
+        super().__init__(maths.exp(exponent, rough=IS_ROUGH.get()).ir)
         self.exponent = exponent
 
 
 class _Root(Value):
-    """factor · (√x)^power. A normal's score divides by many of these, and one division serves."""
+    """factor · (√square)^power, for a known factor."""
 
-    def __init__(self, value: Value, root: Value, power: int, factor: float) -> None:
+    def __init__(self, value: Value, square: Value, power: int, factor: float) -> None:
         super().__init__(value.ir)
-        self.root, self.power, self.factor = root, power, factor
+        self.square, self.power, self.factor = square, power, factor
+
+
+class _OverRoot(Value):
+    """top / (√square)^power. In a normal's score the roots pair off, and one division serves."""
+
+    def __init__(self, top: Number, square: Value, power: int) -> None:
+        inverses = [1 / maths.sqrt(square)] * power
+        if power % 2 == 0:
+            inverses = [1 / where(square < 0, math.nan, square)] * (power // 2)
+        super().__init__(_traced(reduce(multiply, inverses, top)).ir)
+        self.top, self.square, self.power = top, square, power
+
+    def top_at(self, power: int) -> Number:
+        """The top that gives this value under a power that is lower by an even number."""
+        if power == self.power:
+            return self.top
+        return Value(_OverRoot(self.top, self.square, self.power - power).ir)
 
 
 def _known(x: Number) -> bool:
@@ -34,8 +52,12 @@ def _known(x: Number) -> bool:
 
 
 def real(x: Number) -> Number:
-    """`x` as a double. A number that is known stays a Python number."""
-    return float(x) if _known(x) else constant(x)
+    """`x` as a double, unless it is a single. A number that is known stays a Python number."""
+    return float(x) if _known(x) else _traced(x)
+
+
+def _traced(x: Number) -> Value:
+    return x if isinstance(x, Value) and x.element == F32 else constant(x)
 
 
 def _truth(x: Number) -> Value:
@@ -46,7 +68,14 @@ def add(a: Number, b: Number) -> Number:
     a, b = real(a), real(b)
     if _known(a) and a == 0:
         return b
+    if _over_one_root(a, b) and (a.power - b.power) % 2 == 0:
+        least = min(a.power, b.power)
+        return _OverRoot(add(a.top_at(least), b.top_at(least)), a.square, least)
     return a if _known(b) and b == 0 else a + b
+
+
+def _over_one_root(a: Number, b: Number) -> bool:
+    return isinstance(a, _OverRoot) and isinstance(b, _OverRoot) and a.square is b.square
 
 
 def multiply(a: Number, b: Number) -> Number:
@@ -54,13 +83,20 @@ def multiply(a: Number, b: Number) -> Number:
     if _known(b) and b in (0, 1):
         return a if b else 0.0
     if isinstance(a, _Root) and _known(b):
-        return _Root(a * b, a.root, a.power, a.factor * b)
-    if isinstance(a, _Root) and isinstance(b, _Root) and a.root is b.root:
-        return _Root(a * b, a.root, a.power + b.power, a.factor * b.factor)
+        return _Root(a * b, a.square, a.power, a.factor * b)
+    if isinstance(a, _Root) and isinstance(b, _Root) and a.square is b.square:
+        return _Root(a * b, a.square, a.power + b.power, a.factor * b.factor)
+    if _over_one_root(a, b):
+        return _OverRoot(multiply(a.top, b.top), a.square, a.power + b.power)
+    for x, other in ((a, b), (b, a)):
+        if isinstance(x, _OverRoot) and x.power % 2:
+            return _OverRoot(multiply(x.top, other), x.square, x.power)
     return a * b
 
 
 def negative(a: Number) -> Number:
+    if isinstance(a, _OverRoot):
+        return _OverRoot(negative(a.top), a.square, a.power)
     return -real(a)
 
 
@@ -72,13 +108,13 @@ def divide(a: Number, b: Number) -> Number:
     if _known(a) and a == 0:
         return 0.0
     if isinstance(b, _Root):
-        return multiply(multiply(a, 1 / b.factor), power(1 / b.root, b.power))
-    return constant(a) / real(b)
+        return multiply(a, _OverRoot(1 / b.factor, b.square, b.power))
+    return real(a) / _traced(b) if _known(a) else real(a) / real(b)
 
 
 def sqrt(x: Number) -> Value:
-    root = maths.sqrt(constant(x))
-    return _Root(root, root, 1, 1.0)
+    square = _traced(x)
+    return _Root(maths.sqrt(square), square, 1, 1.0)
 
 
 def exp(x: Number) -> Value:
@@ -86,7 +122,11 @@ def exp(x: Number) -> Value:
 
 
 def log(x: Number) -> Value:
-    return x.exponent if isinstance(x, _Exponential) else maths.log(constant(x))
+    if isinstance(x, _Exponential):
+        return x.exponent
+    x = _traced(x)
+    # Whoever asks for singles keeps them positive and finite.
+    return maths.log_of_normal(x) if x.element == F32 else maths.log(x)
 
 
 def power(x: Number, y: Number) -> Number:
@@ -115,6 +155,11 @@ def minimum(a: Number, b: Number) -> Value:
     return where(maths.is_nan(b), b, maths.at_most(a, b))
 
 
+def _clip(x: Number, low: Number, high: Number) -> Value:
+    x, low, high = _traced(x), real(low), real(high)
+    return where(x < low, low, maths.at_most(x, high))
+
+
 def both(a: Number, b: Number) -> Value:
     return _truth(a) & _truth(b)
 
@@ -137,7 +182,6 @@ def _modulo(a: Value, b: Value) -> Value:
 
 
 _ON_DOUBLES: dict[str, Any] = {
-    "Abs": abs,
     "Sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
     "Floor": maths.floor,
     "Ceil": lambda x: intrinsic("ceil", x),
@@ -154,7 +198,6 @@ _ON_DOUBLES: dict[str, Any] = {
     "NEQ": lambda a, b: a.differs(b),
     "IsNan": maths.is_nan,
     "IsInf": lambda x: abs(x).equals(math.inf),
-    "Clip": lambda x, low, high: where(x < low, low, maths.at_most(x, high)),
     "Exp2": lambda x: exp(x * math.log(2)),
     "Expm1": maths.expm1,
     "Log1p": maths.log1p,
@@ -197,6 +240,8 @@ OPERATIONS: dict[str, Any] = {
     "Reciprocal": lambda x: divide(1, x),
     "Sqr": lambda x: multiply(x, x),
     "Sqrt": sqrt,
+    "Abs": lambda x: abs(_traced(x)),
+    "Clip": _clip,
     "Pow": power,
     "Exp": exp,
     "Log": log,

@@ -121,9 +121,11 @@ def constant(number: Number, element: ir.Type = F64) -> Value:
 
 
 def align(*numbers: Number) -> list[Value]:
-    """Bring operands to one width, and to the type of the first that is already traced."""
+    """Bring operands to one width, and to the type of the first traced one, or a wider float."""
     traced = [number for number in numbers if isinstance(number, Value)]
     element = traced[0].element if traced else F64
+    if element == F32 and any(value.element == F64 for value in traced):
+        element = F64
     width = next((value.width for value in traced if value.width), None)
     return [constant(number, element).spread(width) for number in numbers]
 

@@ -17,7 +17,7 @@ from pytensor.tensor.random.type import RandomType
 
 from pymc_abcfc._kernels import algebra, ranges, tensors
 from pymc_abcfc._kernels.kernel import tracing
-from pymc_abcfc._kernels.lanes import I32, Array, Number, Value, constant
+from pymc_abcfc._kernels.lanes import F32, I32, Array, Number, Value, constant
 from pymc_abcfc._kernels.slow_path import compute_in_python, draw_in_python
 from pymc_abcfc._kernels.streams import STATE_SIZE, Streams
 from pymc_abcfc._kernels.tensors import NoCompiledForm, Tensor, each, from_entries, is_traced
@@ -234,6 +234,8 @@ def _tensor_rule(node: Apply, inputs: list[Any]) -> list[Tensor]:
     positions = range(len(inputs))
     if name in _UNCHANGED:
         return inputs[:1]
+    if name == "Single":
+        return [each(lambda x: constant(x, F32), inputs[0])]
     if name in ("Shape", "Shape_i"):
         return tensors.perform(node, inputs)
     if name in _LINEAR:

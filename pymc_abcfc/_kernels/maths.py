@@ -68,11 +68,11 @@ def at_most(x: Value, high: Number) -> Value:
     return where(x > high, high, x)
 
 
-def _exprel(element: object) -> Sequence[float]:
-    return fit(special.exprel, -0.35, 0.35, 11 if element == F64 else 6)
+def _exprel(rough: bool = False) -> Sequence[float]:
+    return fit(special.exprel, -0.35, 0.35, 6 if rough else 11)
 
 
-def exp(x: Value) -> Value:
+def exp(x: Value, *, rough: bool = False) -> Value:
     """e^x = 2^k e^r. Results under three times the smallest normal number become zero."""
     integer, bits, bias = _FORMATS[x.element]
     x = at_most(at_least(x, (1 - bias) * _LOG_2), (bias + 1.25) * _LOG_2)
@@ -81,14 +81,15 @@ def exp(x: Value) -> Value:
     rounded = x * (1 / _LOG_2) + rounder
     k = rounded - rounder
     r = x - k * _LOG_2
-    if x.element == F64:
+    rough = rough or x.element == F32
+    if not rough:
         r = r - k * _LOG_2_TAIL
-    doubled = polynomial(r, [2, *(2 * c for c in _exprel(x.element))])
+    doubled = polynomial(r, [2, *(2 * c for c in _exprel(rough))])
     return doubled * (rounded.view(integer) << bits).view(x.element)
 
 
 def expm1(x: Value) -> Value:
-    return where(abs(x) < 0.35, x * polynomial(x, _exprel(F64)), exp(x) - 1)
+    return where(abs(x) < 0.35, x * polynomial(x, _exprel()), exp(x) - 1)
 
 
 def _atanh_ratio(square: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 
 from pymc_abcfc._kernels.kernel import Kernel
 from pymc_abcfc._kernels.lanes import (
+    F32,
     F64,
     I64,
     LANES,
@@ -20,8 +21,9 @@ from pymc_abcfc._kernels.lanes import (
     loop,
 )
 from pymc_abcfc._kernels.layout import Layout
-from pymc_abcfc._kernels.lowering import Scope
+from pymc_abcfc._kernels.lowering import Scope, random_variables
 from pymc_abcfc._kernels.maths import at_most
+from pymc_abcfc._kernels.precision import beside_noise
 from pymc_abcfc._kernels.streams import open_streams, seed_streams
 
 
@@ -32,6 +34,8 @@ class Carry:
     variable: Variable
     first: Variable
     next: Variable
+    single: bool = False
+    """Whether it is held in single precision."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,11 @@ class Scan:
     results
         Graphs of the parameters and carries, recorded after the last step. With no steps, a scan
         simply evaluates these for each lane.
+
+    Attributes
+    ----------
+    in_step
+        Whether one seed gives each lane the same noise, whatever the parameters of any lane are.
     """
 
     def __init__(
@@ -109,9 +118,13 @@ class Scan:
                 scope = Scope(self._fixed.bind(parameters, lambda i: (fixed + i)[row]), streams)
                 scope.hoist([*updates, *outputs])
                 opening = scope.child(self._shared.bind(sequences, lambda i: shared[i]))
-                cells = [Cell(x) for x in opening.entries(carry.first for carry in carries)]
+                cells = [
+                    Cell(x, F32 if carry.single else F64)
+                    for carry in carries
+                    for x in opening.entries([carry.first])
+                ]
 
-                with loop(steps) as t:
+                with loop(steps) as t, beside_noise(bool(random_variables([*updates, *outputs]))):
                     now, row = shared + t * self._shared.size, lane * steps * self._own.size
                     step = scope.child(
                         state.bind(carried, lambda i: cells[i].value)
@@ -128,6 +141,7 @@ class Scan:
                 # A row's results must come from the same lane as its outputs.
                 count = LANES if outputs else at_most(lanes - start, LANES)
                 _store_by_lane(closing.entries(results), at_end, lane, count)
+            self.in_step = streams.in_step
 
         arrays = dict.fromkeys(("fixed", "shared", "own", "each_step", "at_end"), np.float64)
         self._kernel = Kernel(body, {"lanes": int, "steps": int, "seeds": np.int32, **arrays})

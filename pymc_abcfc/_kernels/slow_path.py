@@ -78,7 +78,7 @@ def draw_in_python(
     node: Apply, parameters: Sequence[Tensor], shape: tuple[int, ...], streams: Streams
 ) -> np.ndarray:
     """One draw of the given core shape for each lane, from parameters without batch axes."""
-    op, size = node.op, int(np.prod(shape))
+    op, size, streams.in_step = node.op, int(np.prod(shape)), False
     layouts = [
         (value.shape, x.dtype) for value, x in zip(parameters, op.dist_params(node), strict=True)
     ]

@@ -83,6 +83,8 @@ def _restock(state: Array) -> None:
 class Streams:
     def __init__(self, state: Array) -> None:
         self._state, self.left = state, Cell(state[_LEFT_AT], I32, None)
+        self.in_step = True
+        """Whether each draw takes the same random numbers, whatever the parameters are."""
 
     def uniform(self) -> Value:
         """On (0, 1) in steps of 2^-32, never at either end."""

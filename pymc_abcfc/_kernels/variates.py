@@ -39,7 +39,10 @@ def _exponential(streams: Streams) -> Value:
     return -log_of_normal(streams.uniform())
 
 
-def _first_accepted(wanted: Value, propose: Callable[[], tuple[Value, Value]]) -> Value:
+def _first_accepted(
+    streams: Streams, wanted: Value, propose: Callable[[], tuple[Value, Value]]
+) -> Value:
+    streams.in_step = False
     result, waiting = Cell(math.nan), Cell(wanted, BOOL)
     with while_any(lambda: waiting.value):
         candidate, accepted = propose()
@@ -60,7 +63,7 @@ def _gamma_factors(streams: Streams, shape: Value) -> tuple[Value, Value]:
         bound = 0.5 * z * z + d * (1 - v + log_of_normal(v))
         return d * v, (root > 0) & (-_exponential(streams) < bound)
 
-    large, exponent = _first_accepted((shape > 0) & (shape < 1e300), propose), Cell(0)
+    large, exponent = _first_accepted(streams, (shape > 0) & (shape < 1e300), propose), Cell(0)
     with when(shape < 1):
         exponent.value = where(shape < 1, -_exponential(streams) / shape, 0)
     return large, exponent.value
@@ -104,7 +107,7 @@ def _transformed_rejection(
         level = log_of_normal(streams.uniform() * height / (a * inverse * inverse + b))
         return k, (k >= 0) & (k <= largest) & (level <= log_mass(k))
 
-    return _first_accepted(wanted, propose)
+    return _first_accepted(streams, wanted, propose)
 
 
 def poisson(streams: Streams, rate: Value) -> Value:

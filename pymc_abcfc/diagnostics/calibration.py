@@ -113,7 +113,7 @@ def check_calibration(
             f"draws each. Give a larger table, or a `quantile` that keeps {_FEWEST_DRAWS} or more."
         )
     zeros, split = np.zeros(len(position)), min(sample_size(problem), len(position) // 4)
-    sample = Particles(position, zeros, zeros, simulated, zeros)[-split:]
+    sample = Particles.unmeasured(position, zeros, zeros, simulated)[-split:]
     shared = None if problem.learned.any() else fit_metric(problem, sample)
     parameters = parameters_at(model, problem.space, position, problem.space.names)
     truths, tie_breaks = parameters.to_numpy(), rng.random((datasets, parameters.shape[1]))

@@ -28,6 +28,7 @@ from pymc_abcfc._kernels.lanes import (
 from pymc_abcfc._kernels.layout import Layout
 from pymc_abcfc._kernels.lowering import Scope
 from pymc_abcfc._kernels.maths import at_least, at_most, exp, is_nan, log
+from pymc_abcfc._kernels.precision import beside_noise
 from pymc_abcfc._kernels.streams import STATE_SIZE, open_streams
 from pymc_abcfc.filtering.weighting import weighting
 from pymc_abcfc.processes.equations import Equations
@@ -85,8 +86,9 @@ class _Swarm:
         with loop(wanted) as i:
             self.chosen[i] = latest.value = at_least(latest.value, self.chosen[i])
 
-    def resample(self) -> None:
-        with loop(constant(self.rows, I64)) as row:
+    def resample(self, rows: int) -> None:
+        """Replace the first `rows` rows by those of the chosen particles."""
+        with loop(constant(rows, I64)) as row:
             entries = self.particles + row * self.count
             with loop(self.count) as i:
                 self.spare[i] = entries[self.chosen[i]]
@@ -152,7 +154,8 @@ def particle_kernel(equations: Equations, *, gaps: bool, means: bool, smooth: bo
 
                 def step(read: Callable, first: bool, gap: bool) -> tuple:
                     old = now.child(particle.bind(entries, read))
-                    return rule.step(old, observed, first=first, gaps=gap, fixed=now)
+                    with beside_noise():
+                        return rule.step(old, observed, first=first, gaps=gap, fixed=now)
 
                 highest, is_first = Cell(-math.inf), t.equals(0) & sizes["begins"].equals(1)
                 has_gap = reduce(or_, map(is_nan, observed))
@@ -191,7 +194,8 @@ def particle_kernel(equations: Equations, *, gaps: bool, means: bool, smooth: bo
                         _trace_back(swarm, arrays["history"], path, steps)
                 with when(ess < count.to(F64) * _RESAMPLE_BELOW):
                     swarm.choose(count, total, offset)
-                    swarm.resample()
+                    # Without gaps, all the particles hold the same values.
+                    swarm.resample(rows if gaps or smooth else rows - series)
                     arrays["log_totals"][draw] = log(count.to(F64))
 
     doubles = "fixed values covariates particles log_weights log_totals totals report kept"

@@ -1,6 +1,6 @@
 """The finished stages of an SMC run, on disk."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,10 @@ from pymc_abcfc.inference.storage import PathLike, read_file, same_numbers, writ
 from pymc_abcfc.inference.targets import Target
 
 _KIND = "checkpoint"
-_DIMS = {"position": ("particle", "parameter"), "summaries": ("particle", "summary")}
+_DIMS = {
+    "position": ("particle", "parameter"),
+    "summaries": ("particle", "summary"),
+}
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,13 @@ class Checkpoint:
     def save(self, progress: Progress) -> None:
         population = progress.population
         groups = [*population.chains, population.sample]
-        particles = join(groups)
+        particles = vars(join([replace(x, anchored=np.empty((len(x), 0))) for x in groups]))
         dataset = xr.Dataset(
-            {name: (_DIMS.get(name, "particle"), value) for name, value in vars(particles).items()}
+            {
+                name: (_DIMS.get(name, "particle"), value)
+                for name, value in particles.items()
+                if name != "anchored"
+            }
             | {
                 f"stage_{name}": ("stage", [asdict(r)[name] for r in progress.records])
                 for name in asdict(progress.records[0])
@@ -75,6 +82,9 @@ class Checkpoint:
                 "spent": progress.spent,
             },
         )
+        if population.anchor is not None:
+            dataset["anchor"] = "parameter", population.anchor
+            dataset["anchored"] = ("accepted", "summary"), join(population.chains).anchored
         if projection := population.metric.projection:
             for name, array in vars(projection).items():
                 dims = [f"projection_{name}_{axis}" for axis in range(array.ndim)]
@@ -106,9 +116,14 @@ class Checkpoint:
             )
             for stage in range(saved.sizes["stage"])
         )
-        particles = Particles(*(saved[field.name].to_numpy() for field in fields(Particles)))
+        *columns, distance = (saved[field.name].to_numpy() for field in fields(Particles)[:-1])
+        particles = replace(Particles.unmeasured(*columns), distance=distance)
         rows = np.split(np.arange(len(particles)), np.cumsum(saved["group_size"].to_numpy())[:-1])
         *chains, sample = (particles[group] for group in rows)
+        anchor = None
+        if "anchor" in saved:
+            anchor, anchored = saved["anchor"].to_numpy(), saved["anchored"].to_numpy()
+            chains = [replace(x, anchored=anchored[r]) for x, r in zip(chains, rows, strict=False)]
         last = records[-1]
         target = Target(last.tolerance, last.beta, self.kernel)
         projection = None
@@ -122,6 +137,7 @@ class Checkpoint:
             Metric((), saved["scale"].to_numpy(), projection),
             int(saved.attrs["proposed"]),
             last.failed,
+            anchor,
         )
         return Progress(
             np.random.SeedSequence(entropy), records, population, int(saved.attrs["spent"])

@@ -16,7 +16,8 @@ from pymc_abcfc.inference.budget import Budget
 from pymc_abcfc.inference.particles import Particles, resample
 from pymc_abcfc.inference.proposals import FittedProposal
 from pymc_abcfc.inference.results import report_shortfalls
-from pymc_abcfc.inference.smc import SequentialSampler, default_budget, read_smc_problem
+from pymc_abcfc.inference.sequential import SequentialSampler
+from pymc_abcfc.inference.smc import default_budget, read_smc_problem
 from pymc_abcfc.inference.stages import Run
 from pymc_abcfc.inference.targets import Kernel
 from pymc_abcfc.inference.workers import open_workers
@@ -99,7 +100,7 @@ class ABCMetropolis(ChainStep):
         budget = Budget(simulations, None, default_budget(problem, tolerance, _PILOT_DRAWS))
         with open_workers(problem, cores, None) as workers:
             run = Run(problem, tolerance, kernel, seed_sequence(random_seed), budget, workers)
-            pilot = SequentialSampler(run, _PILOT_DRAWS, chains=1)
+            pilot = SequentialSampler(run, _PILOT_DRAWS, chains=1, guided=False)
             stop_reason = pilot.sample()
         if stop_reason == "interrupted":
             raise KeyboardInterrupt
@@ -188,11 +189,9 @@ class ABCMetropolis(ChainStep):
             rows = rows[np.isfinite(space.log_factor(position[rows]))]
         if not len(rows):
             return states
-        log_factor, parameters = space.evaluate(position[rows])
+        log_factor = space.log_factor(position[rows])
         # The rows' numbers ride along as the ratio, since failed simulations are dropped.
-        outcome = simulate_at(
-            self.problem, position[rows], rows, log_factor, parameters, self.metric, self.rng
-        )
+        outcome = simulate_at(self.problem, position[rows], rows, log_factor, self.metric, self.rng)
         self.simulated += len(rows) * self.problem.replicates
         self.failed += outcome.failed
         rows = outcome.particles.log_ratio

@@ -22,9 +22,9 @@ def misfit_noise(centred: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray,
     if rows < _ROWS_PER_STATISTIC * size or size < 3:
         return noise, np.ones(size)
     precision = np.linalg.inv(centred.T @ centred / (rows - size) + 1e-8 * np.eye(size))
-    simulated = np.abs(centred @ precision) / np.sqrt(np.diag(precision))
+    simulated = np.sort(np.abs(precision @ centred.T))[:, int(0.998 * (rows - 1))]
     # Under heavy tails, data from the model itself hold large surprises.
-    limits = np.maximum(np.quantile(simulated, 0.998, axis=0), _LEAST_LIMIT)
+    limits = np.maximum(simulated / np.sqrt(np.diag(precision)), _LEAST_LIMIT)
     for _ in range(5 * size):
         surprise = np.abs(precision @ observed) / np.sqrt(np.diag(precision))
         worst = np.argmax(surprise / limits)

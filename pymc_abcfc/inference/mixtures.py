@@ -52,6 +52,13 @@ def fit_clusters(points: np.ndarray, weights: np.ndarray, rng: np.random.Generat
     return best
 
 
+def extend_clusters(clusters: Clusters, points: np.ndarray, weights: np.ndarray) -> Clusters:
+    """The same clusters in more dimensions. The first columns of `points` are their own."""
+    terms = clusters.log_terms(points[:, : clusters.means.shape[1]])
+    shares = np.exp(terms - log_sum_exp(terms)) * weights / weights.sum()
+    return _maximise(points, shares, points.std(axis=0) + 1e-150, effective_size(weights))
+
+
 def _seed_memberships(
     points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pymc_abcfc.inference.blocks import Block, propose
+from pymc_abcfc.inference.blocks import propose
 from pymc_abcfc.inference.proposals import PriorProposal
 from pymc_abcfc.inference.stages import Run
 
@@ -28,9 +28,8 @@ def refuse_raw_noise(run: Run) -> None:
     ]
     if not suspects or problem.replicates > 1 or run.budget.remaining < 4 * _POINTS * _REPEATS:
         return
-    seed = np.random.SeedSequence(0)
-    rng = np.random.default_rng(seed)
-    position = propose(problem, Block(seed, _POINTS, PriorProposal()), rng)[0].repeat(_REPEATS, 0)
+    rng = np.random.default_rng(0)
+    position = propose(problem, PriorProposal(), _POINTS, rng)[0].repeat(_REPEATS, 0)
     summaries = problem.simulate(position, problem.space.parameters(position), rng)
     run.budget.spend(len(position))
     for comparison, columns in suspects:

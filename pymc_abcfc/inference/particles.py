@@ -15,6 +15,21 @@ class Particles:
     """The log of the potentials, the ordinary likelihoods and the kernels that `epsilon` fixes."""
     summaries: np.ndarray
     distance: np.ndarray
+    anchored: np.ndarray
+    """The summaries that each one's noise gave at the stage's anchor. With none, no columns."""
+
+    @classmethod
+    def unmeasured(
+        cls,
+        position: np.ndarray,
+        log_ratio: np.ndarray,
+        log_factor: np.ndarray,
+        summaries: np.ndarray,
+    ) -> "Particles":
+        count = len(position)
+        return cls(
+            position, log_ratio, log_factor, summaries, np.zeros(count), np.empty((count, 0))
+        )
 
     def __len__(self) -> int:
         return len(self.position)

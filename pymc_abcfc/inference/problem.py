@@ -59,6 +59,12 @@ class Problem:
         return all(c.simulator.batched for c in self.comparisons)
 
     @property
+    def can_be_guided(self) -> bool:
+        """Whether a proposal may look at the noise. With one parameter that would gain nothing."""
+        repeats = all(c.simulator.repeats_noise for c in self.comparisons)
+        return repeats and self.needs_tolerance and self.space.has_density and self.space.size > 1
+
+    @property
     def releases_gil(self) -> bool:
         return all(c.simulator.releases_gil and not callable(c.distance) for c in self.comparisons)
 
@@ -114,10 +120,7 @@ class Problem:
         return total
 
     def compared(self, summaries: np.ndarray, projection: Projection | None) -> np.ndarray:
-        """Rows of summaries, with the learned ones in place of the statistics behind them."""
-        if projection is None:
-            return summaries
-        return np.hstack([summaries[:, ~self.learned], projection(summaries[:, self.learned])])
+        return compared(self.learned, projection, summaries)
 
     def fingerprint(self) -> np.ndarray:
         """Numbers that change with the priors, the simulators or the summaries' definitions."""
@@ -135,6 +138,15 @@ class Problem:
     def _describe(self, position: np.ndarray) -> str:
         values = self.space.values(position[None])
         return ", ".join(f"{name}={values[name][0]}" for name in self.space.names)
+
+
+def compared(
+    learned: np.ndarray, projection: Projection | None, summaries: np.ndarray
+) -> np.ndarray:
+    """Rows of summaries, with the learned ones in place of the statistics behind them."""
+    if projection is None:
+        return summaries
+    return np.hstack([summaries[:, ~learned], projection(summaries[:, learned])])
 
 
 def find_simulators(model: pm.Model) -> list[TensorVariable]:

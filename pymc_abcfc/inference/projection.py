@@ -10,12 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pymc_abcfc.inference.misfit import misfit_noise
-from pymc_abcfc.inference.scales import robust_scale
+from pymc_abcfc.inference.scales import median, robust_scale
 
 MOST_STATISTICS = 2000
 _MOST_PRODUCTS = 80
 _ROWS_PER_FEATURE = 25
 _OUTLIER = 6.0
+_PENALTIES = np.geomspace(1e-9, 100, 23)
 _WEAK = 0.3
 """A direction of the parameters is weak if the regression explains less than this share of it."""
 
@@ -73,7 +74,7 @@ def learn_projection(
 def _fit(position: np.ndarray, statistics: np.ndarray, observed: np.ndarray) -> Projection:
     scale = robust_scale(statistics[:: len(statistics) // 1000 + 1], observed)
     scaled = (statistics - observed) / scale
-    centre = np.median(scaled[:: len(scaled) // 1000 + 1], axis=0)
+    centre = median(scaled[:: len(scaled) // 1000 + 1])
     reach = np.maximum(_OUTLIER, np.abs(centre) + _OUTLIER / 2)
     extremity = (np.abs(scaled - centre) / reach).max(axis=1)
     limit = max(1.0, np.quantile(extremity, 0.7))
@@ -82,7 +83,7 @@ def _fit(position: np.ndarray, statistics: np.ndarray, observed: np.ndarray) -> 
     centred, mean, sd = _standardise(scaled)
     noise, weights = misfit_noise(centred, -mean / sd)
     pairs = _pairs(np.flatnonzero((noise == 0) & np.isfinite(sd)), len(scaled))
-    features, _, sd = _standardise(_features(scaled, pairs))
+    features, _, sd = _standardise(_features(scaled, pairs)) if pairs.size else (centred, mean, sd)
     ridge = _Ridge(features, np.pad(noise, (0, pairs.shape[1])))
     coefficients = _directions(ridge, _standardise(position)[0]) / sd[:, None]
     bounds = centre + np.outer([-limit, limit], reach)
@@ -103,9 +104,12 @@ def _features(scaled: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 
 def _standardise(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    mean, sd = columns.mean(axis=0), columns.std(axis=0)
+    mean = columns.mean(axis=0)
+    centred = columns - mean
+    sd = np.sqrt(np.einsum("nd,nd->d", centred, centred) / len(centred))
     sd = np.where(sd > 1e-12 * np.abs(mean), sd, np.inf)
-    return (columns - mean) / sd, mean, sd
+    centred /= sd
+    return centred, mean, sd
 
 
 class _Ridge:
@@ -128,16 +132,14 @@ class _Ridge:
         targets = targets @ (directions[:, kept] / np.sqrt(variances[kept]))
         links = self.directions.T @ (self.features.T @ targets) / rows
 
-        def residual(penalty: float) -> np.ndarray:
-            shrink = self.variances / (self.variances + penalty)
-            explained = (links.T * (2 - shrink) / (self.variances + penalty)) @ links
-            spare = max(1 - (shrink.sum() + 1) / rows, 1e-6)
-            identity = np.eye(targets.shape[1])
-            return ((1 + 1e-9) * identity - explained) / spare**2
-
-        penalty = min(np.geomspace(1e-9, 100, 23), key=lambda x: np.linalg.slogdet(residual(x))[1])
-        shares, mixtures = np.linalg.eigh(residual(penalty))
-        coefficients = self.directions @ (links / (self.variances + penalty)[:, None])
+        penalised = self.variances + _PENALTIES[:, None]
+        shrink = self.variances / penalised
+        explained = (links.T * ((2 - shrink) / penalised)[:, None]) @ links
+        spare = np.maximum(1 - (shrink.sum(axis=1) + 1) / rows, 1e-6)
+        residuals = ((1 + 1e-9) * np.eye(targets.shape[1]) - explained) / spare[:, None, None] ** 2
+        best = np.linalg.slogdet(residuals)[1].argmin()
+        shares, mixtures = np.linalg.eigh(residuals[best])
+        coefficients = self.directions @ (links / penalised[best, :, None])
         return targets @ mixtures, coefficients @ mixtures, shares.clip(1e-12)
 
 

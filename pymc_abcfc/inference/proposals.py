@@ -1,6 +1,6 @@
 """Where the next parameter values come from: the prior, or a mixture fitted to the last sample."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -48,9 +48,21 @@ class FittedProposal:
     ) -> tuple[np.ndarray, np.ndarray]:
         position = self.mixture.draw(count, rng)
         log_ratio = space.log_prior(position) - self.mixture.log_density(position)
-        rows, correction = roulette(log_ratio, self.log_floor, rng)
-        log_ratio = np.minimum(log_ratio[rows] + correction, self.log_ceiling)
+        rows, log_ratio = self.thin(log_ratio, rng)
         return position.take(rows, axis=0), log_ratio
+
+    def focused(self) -> "FittedProposal":
+        """The clusters alone, a little wider: where a regression should be fitted."""
+        shares, means, covariances = astuple(self.clusters)
+        mixture = StudentMixture(shares, means, 1.5 * covariances, np.full(len(shares), 12.0))
+        return replace(self, mixture=mixture)
+
+    def thin(
+        self, log_ratio: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to simulate, and their ratios between the floor and the ceiling."""
+        rows, correction = roulette(log_ratio, self.log_floor, rng)
+        return rows, np.minimum(log_ratio[rows] + correction, self.log_ceiling)
 
 
 Proposal = PriorProposal | FittedProposal

@@ -17,6 +17,7 @@ from pymc_abcfc.inference.convergence import NEGLIGIBLE, tolerance_effect
 from pymc_abcfc.inference.distances import fit_metric
 from pymc_abcfc.inference.mixtures import fit_clusters
 from pymc_abcfc.inference.noise_check import refuse_raw_noise
+from pymc_abcfc.inference.particles import Particles
 from pymc_abcfc.inference.problem import Problem, read_problem
 from pymc_abcfc.inference.proposals import PriorProposal
 from pymc_abcfc.inference.results import StopReason, build_results, record_stage
@@ -171,9 +172,9 @@ def _select_from(table: SimulationTable, whole: Problem, run: Run, stage: Stage)
             for c, columns in zip(problem.comparisons, whole.columns, strict=True)
         ]
     )
-    particles = weigh(
-        problem, position, np.zeros(rows), problem.space.log_factor(position), summaries[:, None]
-    )
+    log_factor = problem.space.log_factor(position)
+    particles = Particles.unmeasured(position, np.zeros(rows), log_factor, summaries[:, None])
+    particles = weigh(problem, particles).particles
     sample = particles[:SAMPLE_SIZE]
     if problem.learned.any():
         split = min(MOST_TO_LEARN_FROM, -(-len(particles) // 4))
@@ -183,8 +184,8 @@ def _select_from(table: SimulationTable, whole: Problem, run: Run, stage: Stage)
     particles = replace(particles, distance=metric(particles.summaries))
     chains = [particles[chain::count] for chain in range(count)]
     target = strictest_target(chains, stage.size, run.goal, 0.0)
-    kept, target = conclude(chains, target, run.goal, stage)
-    return Population(kept, target, sample, metric, rows // count, 0)
+    population = Population(tuple(chains), target, sample, metric, rows // count, 0)
+    return conclude(population, run.goal, stage)
 
 
 def _effect(run: Run, population: Population) -> float:

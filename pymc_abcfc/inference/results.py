@@ -35,14 +35,16 @@ class StageRecord:
     """In the chain that has the fewest."""
     tolerance_effect: float
     entropy: float
+    passes: int
+    """2 if each parameter value's noise was first run at an anchor, and otherwise 1."""
 
 
 def record_stage(
     run: Run, population: Population, effect: float, entropy: float = np.nan
 ) -> StageRecord:
-    size = population.size
+    size, passes = population.size, 1 if population.anchor is None else 2
     return StageRecord(
-        simulations=population.proposed * len(population.chains) * run.problem.replicates,
+        simulations=population.proposed * len(population.chains) * run.problem.replicates * passes,
         failed=population.failed,
         tolerance=population.target.tolerance,
         beta=population.target.beta,
@@ -50,6 +52,7 @@ def record_stage(
         effective_draws=size,
         tolerance_effect=effect,
         entropy=entropy,
+        passes=passes,
     )
 
 

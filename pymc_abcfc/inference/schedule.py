@@ -1,15 +1,19 @@
 """How many simulations each SMC stage gets, and when to stop."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pymc_abcfc.inference.convergence import NEGLIGIBLE
 from pymc_abcfc.inference.results import StageRecord, StopReason
-from pymc_abcfc.inference.stages import Run
+from pymc_abcfc.inference.stages import Run, sample_size
 
 _SMALL_GAIN = 0.25
 """A stage that lowers the entropy by less than this, in nats, has stalled."""
+_NEAR_GAIN = 0.3
+"""One that lowers it by less than this for each parameter is near the posterior."""
 _MOST_STAGES = 200
+_MOST_GROWTH = 6
 _SIMULATIONS_PER_DRAW = 50
 
 
@@ -18,6 +22,11 @@ class Plan:
     proposed: float
     size: float
     last: bool = False
+
+
+def was_guided(records: Sequence[StageRecord]) -> bool:
+    """Whether the last stage had a guide, which the first with an anchor lacks."""
+    return [record.passes for record in records[-2:]] == [2, 2]
 
 
 @dataclass(frozen=True)
@@ -55,19 +64,37 @@ class Schedule:
         """The parameter values to simulate at first for each effective draw."""
         return 10 if self.run.problem.needs_tolerance else 4
 
+    @property
+    def learning_size(self) -> float:
+        """The simulations, over all chains, to learn summaries from where a stage leaves none."""
+        return min(sample_size(self.run.problem), 2 * self.working_size * self.selection)
+
+    def can_afford(self, simulations: float) -> bool:
+        """Whether these, over all chains, are a small part of what is left."""
+        return 6 * simulations <= self.run.budget.remaining
+
+    def should_anchor(self, records: Sequence[StageRecord], warm: bool) -> bool:
+        """Once, when the proposal is near the posterior and much work is left."""
+        if any(record.passes > 1 for record in records) or self.settled(records[-1]):
+            return False
+        gain = records[-2].entropy - records[-1].entropy if len(records) > 1 else math.inf
+        near = warm or gain < _NEAR_GAIN * self.run.problem.space.size
+        return near and self.can_afford(2 * self.chains * self.working_size * self.selection)
+
     def first(self, acceptance: float | None) -> Plan:
         """`acceptance` is that of an earlier fit, which spares the search for it."""
         size, affordable = self.working_size, self.run.affordable(self.chains)
         if acceptance is None:
-            return self._within_budget(size * self.selection)
+            return self._within_budget(size * self.selection, affordable)
         selection = max(1 / acceptance, self.selection)
         size = min(size, max(affordable / selection / 5, 25 + 10 * self.run.problem.space.size))
         return Plan(min(size * selection, affordable / 5), size)
 
-    def next(self, records: Sequence[StageRecord]) -> Plan | StopReason:
-        last, affordable = records[-1], self.run.affordable(self.chains)
+    def next(self, records: Sequence[StageRecord], passes: int) -> Plan | StopReason:
+        """For a stage that simulates each parameter value `passes` times."""
+        last, affordable = records[-1], self.run.affordable(self.chains, passes)
         if reason := self.settled(last):
-            proposed = last.simulations / (self.chains * self.run.problem.replicates)
+            proposed = last.effective_draws / last.acceptance
             if last.effective_draws >= 0.95 * self.draws or affordable < 1.2 * proposed:
                 return reason
             if reason == "target":
@@ -79,21 +106,38 @@ class Schedule:
             return "budget"
         if len(records) >= _MOST_STAGES:
             return Plan(affordable, self.final_size, last=True)
+        if passes > 1 and not was_guided(records):  # The first guide needs only a rough sample.
+            return self._within_budget(self.working_size * self.selection, affordable)
         selection = max(1 / last.acceptance, self.selection)
-        if self.run.seeks_tolerance and last.beta == 1 and last.tolerance_effect < 1.7 * NEGLIGIBLE:
+        near = (1.7 if passes == 1 else 4) * NEGLIGIBLE
+        if self.run.seeks_tolerance and last.beta == 1 and last.tolerance_effect < near:
             # So near the end, a full-size stage that is a little stricter is likely to be the last.
-            selection *= (last.tolerance_effect / NEGLIGIBLE) ** 1.5
+            # A guided one is extended if it falls short.
+            selection *= (last.tolerance_effect / NEGLIGIBLE) ** (1.5 if passes == 1 else 0)
             if self.draws * selection <= affordable:
                 return Plan(self.draws * selection, self.draws, last=True)
             return Plan(affordable, self.final_size, last=True)
         if not (len(records) == 1 or records[-2].entropy - last.entropy > _SMALL_GAIN):
             far = last.beta < 0.5 or last.tolerance_effect > 2.5 * NEGLIGIBLE
             selection *= 3 if far else 2
-        return self._within_budget(self.working_size * selection)
+        return self._within_budget(self.working_size * selection, affordable)
 
-    def _within_budget(self, proposed: float) -> Plan:
+    def extended(self, plan: Plan, proposed: int, effect: float) -> float:
+        """How many parameter values a last stage should go on to, given its tolerance's effect."""
+        if effect <= NEGLIGIBLE:
+            return proposed
+        return min(proposed * min(max(effect / NEGLIGIBLE, 1.3), 2), _MOST_GROWTH * plan.proposed)
+
+    def narrowing(self, last: StageRecord) -> float:
+        """The share of the last tolerance that a guided stage should aim at."""
+        reach = 0.3 ** (1 / self.run.problem.space.size)
+        if not self.run.seeks_tolerance:
+            return max(self.run.goal.tolerance / last.tolerance, reach) if last.tolerance else 1
+        return min(max(math.sqrt(NEGLIGIBLE / max(last.tolerance_effect, 1e-3)), reach), 1)
+
+    def _within_budget(self, proposed: float, affordable: float) -> Plan:
         """A working stage, unless it would leave the last one too little to match it."""
-        affordable, size = self.run.affordable(self.chains), self.working_size
+        size = self.working_size
         if proposed * (1 + max(self.final_size / size, 2)) > affordable:
             return Plan(affordable, self.final_size, last=True)
         return Plan(proposed, size)

@@ -5,7 +5,7 @@ proposal and its own simulations.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from pymc_abcfc.inference.blocks import Block, Sieve
 from pymc_abcfc.inference.budget import Budget
 from pymc_abcfc.inference.distances import Metric, fit_metric
+from pymc_abcfc.inference.guides import AnchoredProposal
 from pymc_abcfc.inference.particles import Particles, join
 from pymc_abcfc.inference.problem import Problem
 from pymc_abcfc.inference.proposals import Proposal
@@ -38,6 +39,8 @@ class Population:
     proposed: int
     """Parameter values simulated for each chain."""
     failed: int
+    anchor: np.ndarray | None = None
+    """Where each simulation's noise was run first, if anywhere."""
 
     @property
     def size(self) -> float:
@@ -47,13 +50,20 @@ class Population:
 @dataclass(frozen=True)
 class Stage:
     number: int
-    proposals: Sequence[Proposal]
+    proposals: Sequence[Proposal] | Sequence[AnchoredProposal]
     proposed: float
     """The most parameter values to simulate for each chain. Reaching the goal ends it sooner."""
     size: float
     """The effective sample that each chain needs."""
-    previous: Population | None = None
     last: bool = False
+    metric: Metric | None = None
+    """Without one, the stage fits it to its own first simulations."""
+    beta: float = 0.0
+    """The power that the stage before reached."""
+    sample: Particles | None = None
+    """To hand on in place of guided simulations, which don't show the summaries' spread."""
+    extend: Callable[[Population], float] | None = None
+    """Given the result so far, a new value for `proposed`."""
 
 
 @dataclass(frozen=True)
@@ -79,15 +89,15 @@ class Run:
     def seed_for(self, *key: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed.entropy, spawn_key=key)
 
-    def affordable(self, chains: int) -> float:
-        """The parameter values that each chain can still simulate."""
-        share = self.budget.remaining / (chains * self.problem.replicates)
+    def affordable(self, chains: int, passes: int = 1) -> float:
+        """The parameter values that each chain can still simulate, `passes` times each."""
+        share = self.budget.remaining / (chains * passes * self.problem.replicates)
         return share if math.isinf(share) else math.floor(share)
 
     def simulate(
         self,
         key: tuple[int, ...],
-        proposals: Sequence[Proposal],
+        proposals: Sequence[Proposal | AnchoredProposal],
         count: int,
         metric: Metric | None = None,
         sieves: Sequence[Sieve] | None = None,
@@ -107,7 +117,7 @@ class Run:
         ]
         parts, failed = [], 0
         for block, outcome in zip(blocks, self.workers(blocks), strict=True):
-            self.budget.spend(block.size * self.problem.replicates)
+            self.budget.spend(block.size * self.problem.replicates * _passes(block.proposal))
             parts.append(outcome.particles)
             failed += outcome.failed
         return [join(parts[i : i + len(sizes)]) for i in range(0, len(parts), len(sizes))], failed
@@ -115,53 +125,82 @@ class Run:
 
 def run_stage(run: Run, stage: Stage) -> Population:
     """Simulate in rounds. Each round's target sieves the next, which keeps memory small."""
-    problem, goal, previous, count = run.problem, run.goal, stage.previous, len(stage.proposals)
-    metric = fit_metric(problem, previous.sample) if previous else None
-    failed = 0
-    if previous is None and problem.learned.any():
-        metric, failed = _learn_first_metric(run, stage)
-    beta = previous.target.beta if previous else 0.0
-    chains: list[Particles] = []
-    sieves, proposed = None, 0
-    wanted = stage.size * (10 if run.seeks_tolerance else 2)
+    goal, population = run.goal, _first_round(run, stage)
+    limit, target = stage.proposed, population.target
+    while (at_goal := goal.least_size(population.chains)) < stage.size:
+        done = population.proposed
+        if done >= limit and stage.extend:
+            limit = stage.extend(conclude(population, goal, stage))
+        wanted = min(4 * done, limit - done)
+        if at_goal > 10:
+            wanted = min(wanted, done * (1.05 * stage.size / at_goal - 0.95))
+        if not (more := _round_size(run, stage, wanted)):
+            break
+        chains = population.chains
+        if target.least_size(chains) < stage.size:
+            target = replace(target, tolerance=math.inf)
+        sieves = [_sieve(target, particles) for particles in chains]
+        if target.kernel == "indicator":
+            chains = tuple(p[p.distance <= target.tolerance] for p in chains)
+        found, lost = run.simulate(
+            (stage.number, done), stage.proposals, more, population.metric, sieves
+        )
+        chains = tuple(map(join, zip(chains, found, strict=True)))
+        target = strictest_target(chains, stage.size, goal, stage.beta)
+        population = replace(
+            population,
+            chains=chains,
+            target=target,
+            proposed=done + more,
+            failed=population.failed + lost,
+        )
+    return conclude(population, goal, stage)
+
+
+def _first_round(run: Run, stage: Stage) -> Population:
+    """Simulations that nothing has sieved, so that they show the summaries' spread."""
+    problem, count, metric, failed = run.problem, len(stage.proposals), stage.metric, 0
     kept = -(-sample_size(problem) // count)
+    wanted = stage.size * (10 if run.seeks_tolerance else 2)
     if problem.learned.any():
         wanted = max(wanted, kept)
+        if metric is None:
+            size = MOST_TO_LEARN_FROM if stage.last else sample_size(problem)
+            size = int(min(size, count * stage.proposed))
+            sample, failed = simulate_apart(run, stage.number, stage.proposals, size)
+            metric = fit_metric(problem, sample)
     if run.budget.seconds is not None and not run.budget.spent:
         wanted = min(wanted, 100)  # Nothing is known yet of the simulator's speed.
-    while (more := _round_size(run, count, min(wanted, stage.proposed - proposed))) or not proposed:
-        more = max(more, 1)
-        found, lost = run.simulate((stage.number, proposed), stage.proposals, more, metric, sieves)
+    chains: list[Particles] = []
+    done = 0
+    while not done or (
+        min(map(len, chains)) < 10
+        and done < min(stage.proposed, 2000 / count)
+        and run.affordable(count)
+    ):
+        more = max(_round_size(run, stage, min(wanted, stage.proposed - done)), 1)
+        found, lost = run.simulate((stage.number, done), stage.proposals, more, metric)
         chains = [join(pair) for pair in zip(chains, found, strict=True)] if chains else found
-        proposed, failed, wanted = proposed + more, failed + lost, 4 * (proposed + more)
-        if sieves is None:
-            if (
-                min(map(len, chains)) < 10
-                and proposed < min(stage.proposed, 2000 / count)
-                and run.affordable(count)
-            ):
-                continue
-            refuse_empty(problem, chains, proposed * count, failed)
-            sample = join([particles[:kept] for particles in chains])
-            if metric is None:
-                metric = fit_metric(problem, sample)
-                chains = [replace(p, distance=metric(p.summaries)) for p in chains]
-        target = strictest_target(chains, stage.size, goal, beta)
-        at_goal = goal.least_size(chains)
-        if at_goal >= stage.size:
-            break
-        if at_goal > 10:
-            wanted = min(wanted, proposed * (1.05 * stage.size / at_goal - 0.95))
-        loosest = (
-            target
-            if target.least_size(chains) >= stage.size
-            else replace(target, tolerance=math.inf)
-        )
-        sieves = [_sieve(loosest, particles) for particles in chains]
-        if loosest.kernel == "indicator":
-            chains = [p[p.distance <= loosest.tolerance] for p in chains]
-    assert metric is not None
-    return Population(*conclude(chains, target, goal, stage), sample, metric, proposed, failed)
+        done, failed, wanted = done + more, failed + lost, 4 * (done + more)
+    refuse_empty(problem, chains, done * count, failed)
+    sample = join([particles[:kept] for particles in chains])
+    if metric is None:
+        metric = fit_metric(problem, sample)
+        chains = [replace(p, distance=metric(p.summaries)) for p in chains]
+    first = stage.proposals[0]
+    return Population(
+        tuple(chains),
+        strictest_target(chains, stage.size, run.goal, stage.beta),
+        sample if stage.sample is None else stage.sample,
+        metric,
+        done,
+        failed,
+        first.anchor if isinstance(first, AnchoredProposal) else None,
+    )
+
+
+def _passes(proposal: Proposal | AnchoredProposal) -> int:
+    return 2 if isinstance(proposal, AnchoredProposal) else 1
 
 
 def sample_size(problem: Problem) -> int:
@@ -171,30 +210,31 @@ def sample_size(problem: Problem) -> int:
     return int(np.clip(150 * problem.learned.sum(), 4 * SAMPLE_SIZE, MOST_TO_LEARN_FROM))
 
 
-def _learn_first_metric(run: Run, stage: Stage) -> tuple[Metric, int]:
-    """From simulations of its own, as a regression flatters those that it was fitted to."""
-    count, done, failed = len(stage.proposals), 0, 0
+def simulate_apart(
+    run: Run, stage: int, proposals: Sequence[Proposal | AnchoredProposal], simulations: float
+) -> tuple[Particles, int]:
+    """Simulations to learn from, as a regression flatters those that it was fitted to."""
+    count, done, failed = len(proposals), 0, 0
     parts: list[Particles] = []
-    wanted = (MOST_TO_LEARN_FROM if stage.last else sample_size(run.problem)) / count
-    wanted = min(wanted, stage.proposed)
+    wanted = simulations / count
     # With a deadline, a first few show the simulator's speed.
     for most in (wanted,) if run.budget.seconds is None else (min(wanted, 50), wanted):
         more = math.ceil(min(most - done, run.affordable(count) / 6))
         if more > 0 or not done:
-            found, lost = run.simulate((_LEARNING_KEY, done), stage.proposals, max(more, 1))
+            found, lost = run.simulate((_LEARNING_KEY + stage, done), proposals, max(more, 1))
             parts, done, failed = [*parts, *found], done + max(more, 1), failed + lost
     sample = join(parts)
     refuse_empty(run.problem, [sample], done * count, failed)
-    return fit_metric(run.problem, sample), failed
+    return sample, failed
 
 
-def conclude(
-    chains: Sequence[Particles], target: Target, goal: Target, stage: Stage
-) -> tuple[tuple[Particles, ...], Target]:
-    """The particles that count, and their target. At the end, few draws from the goal are best."""
+def conclude(population: Population, goal: Target, stage: Stage) -> Population:
+    """Only the particles that count. At the end, few draws from the goal are best."""
+    chains, target = population.chains, population.target
     if stage.last and goal.least_size(chains) >= _FEWEST_AT_GOAL:
         target = goal
-    return tuple(particles[target.weights(particles) > 1e-9] for particles in chains), target
+    kept = tuple(particles[target.weights(particles) > 1e-9] for particles in chains)
+    return replace(population, chains=kept, target=target)
 
 
 def refuse_empty(problem: Problem, chains: Sequence[Particles], proposed: int, failed: int) -> None:
@@ -217,8 +257,9 @@ def _sieve(target: Target, particles: Particles) -> Sieve:
     return Sieve(target, float(typical) - 3)
 
 
-def _round_size(run: Run, chains: int, wanted: float) -> int:
-    affordable = run.affordable(chains)
+def _round_size(run: Run, stage: Stage, wanted: float) -> int:
+    chains = len(stage.proposals)
+    affordable = run.affordable(chains, _passes(stage.proposals[0]))
     if run.budget.seconds is not None and affordable > 200:
         affordable /= 2  # The speed is an estimate, so look at the clock again halfway.
     width = len(run.problem.observed) + run.problem.space.size

@@ -64,7 +64,7 @@ class _LaggedProducts:
             total: total + y,
             products: products + y * window,
             latest: window[:-1],
-            early: pt.switch(pt.eq(seen, np.arange(self.lags)), y, early),
+            early: early + y * pt.eq(seen, np.arange(self.lags)),
         }
         carries = [Carry(x, pt.zeros(x.type.shape), update) for x, update in updates.items()]
         ends = pt.concatenate([[0.0], pt.cumsum(early + latest)])

@@ -1,8 +1,12 @@
 """The recursions behind `StatisticBank`.
 
 A column is standardised to u, and its persistence is removed: eₜ = uₜ − φuₜ₋₁. With mₜ a moving
-average of the earlier |e|, each step then splits into a *size* xₜ = ln(|eₜ| + mₜ) and a bounded
-*shock* bₜ = eₜ / (|eₜ| + mₜ). Both are tame under any tails, and blind to exact zeros.
+average of the earlier e², each step then splits into a *size* xₜ = ln(eₜ² + 2mₜ) and a bounded
+*shock* bₜ = eₜ / √(eₜ² + 2mₜ). Both are tame under any tails, and blind to exact zeros. Up to a
+constant, b² is the score in ln mₜ of a GARCH model with Student-t errors, so its products with the
+earlier sizes are that auxiliary model's scores for more memory.
+
+All this is in single precision, whose rounding is far below the statistics' own noise.
 """
 
 from collections.abc import Sequence
@@ -12,14 +16,18 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from pymc_abcfc._kernels.precision import single
 from pymc_abcfc._kernels.scan import Carry
 from pymc_abcfc.summaries.statistic import FoldGraph
 
 LAGS = 5
 LEVEL_WINDOWS = (8, 40)
 SIZE_WINDOWS = (2, 6, 16, 45, 150)
-_SCALE_DECAY = 0.9
-_LEAST_SCALE = 1e-9
+_SCORES = 3
+_SCALE_DECAY = 0.8
+_USUAL_SCALE = 3.0
+"""About the mean of e² + 2m on the log scale, which centres the size."""
+_LEAST_SCALE, _MOST_SCALE = 1e-9, 1e12
 
 
 class _Recursion:
@@ -38,26 +46,28 @@ class _Recursion:
         """Σ decayᵏ xₜ₋₁₋ₖ: with no decay, the value one step earlier."""
         total = pt.dscalar()
         update = decay * total + x if decay else x
-        self.carries.append(Carry(total, pt.constant(first, dtype="float64"), update))
+        self.carries.append(Carry(total, pt.constant(first, dtype="float64"), update, single=True))
         return total
 
-    def departure(self, x: Variable, window: int) -> Variable:
-        """x minus its exponential moving average over the earlier steps."""
+    def average(self, x: Variable, window: int) -> Variable:
+        """The exponential moving average of x over the earlier steps."""
         average = pt.dscalar()
-        departure = x - average
-        self.carries.append(Carry(average, pt.zeros(()), average + departure * (1 / window)))
-        return departure
+        update = average + (x - average) * (1 / window)
+        self.carries.append(Carry(average, pt.zeros(()), update, single=True))
+        return average
 
     def read(self, value: Variable) -> "_Column":
         """Takes the constants that `standardisation` gives."""
         centre, inverse_scale, phi = self.constant(), self.constant(), self.constant()
-        u = (value - centre) * inverse_scale
-        before = self.past(u)
-        e = u - phi * before
-        e = pt.switch(pt.eq(self.seen, 0), pt.sqrt(1 - phi**2) * u, e)
-        recent = self.past(abs(e), _SCALE_DECAY, first=1 / (1 - _SCALE_DECAY))
-        scale = abs(e) + ((1 - _SCALE_DECAY) * recent + _LEAST_SCALE)
-        return _Column(before, e, pt.log(0.5 * scale), e / scale)
+        # The offset keeps averages over a run of zeros from the slow, subnormal numbers.
+        u = single((value - centre) * inverse_scale + _LEAST_SCALE)
+        u = pt.clip(u, -_MOST_SCALE, _MOST_SCALE)
+        before, gain = self.past(u), pt.dscalar()
+        self.carries.append(Carry(gain, pt.sqrt(1 - phi**2), pt.ones(()), single=True))
+        e = gain * u - single(phi) * before
+        recent = self.past(e * e, _SCALE_DECAY, first=1 / (1 - _SCALE_DECAY))
+        scale = e * e + (2 * (1 - _SCALE_DECAY) * recent + _LEAST_SCALE**2)
+        return _Column(before, e, pt.log(scale * (1 / _USUAL_SCALE)), e / pt.sqrt(scale))
 
     def graph(self, terms: Sequence[Variable]) -> FoldGraph:
         sums = [self.past(term, 1.0) for term in terms]
@@ -99,52 +109,70 @@ class OwnSums:
         while len(lagged) < LAGS:
             lagged.append(fold.past(lagged[-1]))
         square, last = b * b, fold.past(b)
+        levels = [fold.average(e, window) for window in LEVEL_WINDOWS]
+        sizes = [fold.average(x, window) for window in SIZE_WINDOWS]
         terms = [
-            *(e, e * e, e * seen, x, x * x),
+            *(e, e * e, abs(e), e * single(seen), x, x * x),
             *(b, square, square * b, square * square, b * last, x * last, square * column.before),
             *(e * past for past in lagged),
-            *(fold.departure(e, window) ** 2 for window in LEVEL_WINDOWS),
-            *(fold.departure(x, window) ** 2 for window in SIZE_WINDOWS),
+            *((e - level) ** 2 for level in levels),
+            *((x - size) ** 2 for size in sizes),
+            *(square * (sizes[k] - sizes[k + 1]) for k in range(_SCORES)),
         ]
         if self.discrete:
             matches = pt.eq(values[0], 0), pt.eq(values[0], fold.past(values[0]))
-            terms += [match.astype("float64") for match in matches]
+            terms += [single(match.astype("float64")) for match in matches]
         return fold.graph(terms)
 
 
 def own_names(discrete: bool) -> list[str]:
     return [
-        *("mean", "log variance", "trend", "mean size", "log variance of size"),
+        *(
+            "mean",
+            "log variance",
+            "log mean deviation",
+            "trend",
+            "mean size",
+            "log variance of size",
+        ),
         *("mean shock", "shock^2", "shock^3", "shock^4"),
         *("shock after shock", "size after shock", "spread after level"),
         *(f"autocorrelation {lag + 1}" for lag in range(LAGS)),
         *(f"variation over {window} steps" for window in LEVEL_WINDOWS),
         *(f"variation of size over {window} steps" for window in SIZE_WINDOWS),
+        *(f"score of size over {window} steps" for window in SIZE_WINDOWS[:_SCORES]),
         *(("zeros", "repeats") if discrete else ()),
     ]
 
 
 def own_statistics(steps: int, sums: np.ndarray) -> np.ndarray:
-    ends = np.cumsum([5, 7, LAGS, len(LEVEL_WINDOWS), len(SIZE_WINDOWS)])
-    (e, ee, et, x, xx), shocks, lags, levels, sizes, shares = np.split(sums.T / steps, ends)
+    ends = np.cumsum([6, 7, LAGS, len(LEVEL_WINDOWS), len(SIZE_WINDOWS)])
+    (e, ee, deviation, et, x, xx), shocks, lags, levels, sizes, rest = np.split(
+        sums.T / steps, ends
+    )
     variance, size_variance = _variance(e, ee), _variance(x, xx)
     shocks[5] -= x * shocks[0]
     return np.vstack(
         [
-            *(e, np.log(variance), (et - e * (steps - 1) / 2) / steps),
+            *(
+                e,
+                np.log(variance),
+                np.log(deviation + _LEAST_SCALE),
+                (et - e * (steps - 1) / 2) / steps,
+            ),
             *(x, np.log(size_variance)),
             shocks,
             (lags - e * e) / variance,
             levels / variance,
             sizes / size_variance,
-            shares,
+            rest,
         ]
     ).T
 
 
 def _variance(mean: np.ndarray, square: np.ndarray) -> np.ndarray:
     """Positive even for a constant path, which is a fair outcome for counts or jumps."""
-    return np.maximum(square - mean**2, 1e-12 * square + _LEAST_SCALE**2)
+    return np.maximum(square - mean**2, 1e-6 * square + _LEAST_SCALE**2)
 
 
 # The correlations between two columns, as places in (e, shock, size, before) of each.

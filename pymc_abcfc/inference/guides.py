@@ -1,0 +1,169 @@
+"""Proposals that look at a simulation's noise before they choose its parameters.
+
+A simulation is a function s(θ, u) of the parameters and of random numbers u. One run at a fixed
+*anchor* θ₀ shows where u pushes the summaries, and so which θ would bring them back to the observed
+ones. A second run, with the same u and θ ~ q(θ | s(θ₀, u)), is then far likelier to be accepted.
+Its weight is prior(θ) K(s) / q(θ | s(θ₀, u)), so the target is that of any other proposal.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pymc_abcfc._bridge.parameters import ParameterSpace
+from pymc_abcfc.inference.mixtures import Clusters, StudentMixture, extend_clusters, log_sum_exp
+from pymc_abcfc.inference.particles import Particles, effective_size, truncate
+from pymc_abcfc.inference.proposals import FittedProposal
+
+Reader = Callable[[np.ndarray], np.ndarray]
+"""Maps rows of summaries to the few numbers that the distance compares."""
+
+_PLAIN_SHARE = 0.2
+"""Of values that ignore the noise, which bounds the weights where the guide is wrong."""
+_LEAST_GAIN = 2.5
+_DRAWS_PER_COLUMN = 4
+_OUTLIER = 8.0
+_PROBES = 400
+
+
+@dataclass(frozen=True)
+class Guide:
+    """q(θ | s₀), as linear regressions with heavy-tailed errors, among which s₀ chooses."""
+
+    read: Reader
+    centre: np.ndarray
+    scale: np.ndarray
+    gates: StudentMixture
+    means: np.ndarray
+    slopes: np.ndarray
+    errors: list[StudentMixture]
+
+    def propose(
+        self, anchored: np.ndarray, others: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A position for each row, which now and then is that of `others`, and ln q at each."""
+        shown = _tamed((self.read(anchored) - self.centre) / self.scale)
+        log_gates = self.gates.log_parts(shown)
+        log_gates -= log_sum_exp(log_gates)
+        centres = self.means[:, None] + (shown - self.gates.means[:, None]) @ self.slopes
+        chosen = (np.exp(log_gates[:-1]).cumsum(axis=0) < rng.random(len(shown))).sum(axis=0)
+        guided, position = rng.random(len(shown)) > _PLAIN_SHARE, others.copy()
+        for k, errors in enumerate(self.errors):
+            rows = np.flatnonzero(guided & (chosen == k))
+            position[rows] = centres[k, rows] + errors.draw(len(rows), rng)
+        parts = [x.log_density(position - c) for x, c in zip(self.errors, centres, strict=True)]
+        return position, log_sum_exp(log_gates + parts)
+
+
+@dataclass(frozen=True)
+class AnchoredProposal:
+    """Without a `guide` it proposes as `plain` does, and its simulations serve to fit one."""
+
+    anchor: np.ndarray
+    plain: FittedProposal
+    guide: Guide | None = None
+    log_ceiling: float = np.inf
+
+    def draw_given(
+        self, space: ParameterSpace, anchored: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A position for each row of summaries, and ln(prior / proposal): −∞ for one to skip."""
+        plain = self.plain
+        position = plain.mixture.draw(len(anchored), rng)
+        if self.guide is not None:
+            position, log_guided = self.guide.propose(anchored, position, rng)
+        log_plain = plain.mixture.log_density(position)
+        rows, kept = plain.thin(space.log_prior(position) - log_plain, rng)
+        log_ratio = np.full(len(position), -np.inf)
+        log_ratio[rows] = kept
+        if self.guide is not None:
+            odds = np.log1p(-_PLAIN_SHARE) + log_guided - log_plain
+            log_ratio -= np.logaddexp(np.log(_PLAIN_SHARE), odds)
+        return position, np.minimum(log_ratio, self.log_ceiling)
+
+    def capped(
+        self, space: ParameterSpace, anchored: np.ndarray, factor: float, rng: np.random.Generator
+    ) -> "AnchoredProposal":
+        """With no ratio above `factor` times the median, as in truncated importance sampling."""
+        log_ratio = self.draw_given(space, anchored[:_PROBES], rng)[1]
+        return replace(self, log_ceiling=np.median(log_ratio[log_ratio > -np.inf]) + np.log(factor))
+
+
+def choose_anchor(clusters: Clusters, particles: Particles) -> np.ndarray:
+    """The most central of the accepted values, which the model is known to allow."""
+    return particles.position[log_sum_exp(clusters.log_terms(particles.position)).argmax()]
+
+
+def fit_guide(
+    particles: Particles,
+    weights: np.ndarray,
+    clusters: Clusters,
+    read: Reader,
+    rng: np.random.Generator,
+    *,
+    narrowing: float,
+    centred: bool,
+) -> Guide | None:
+    """A guide from accepted simulations, or None if their noise says too little of their θ.
+
+    It is made for a tolerance of `narrowing` times theirs. If `centred`, the next ones will lie
+    about a reading of zero, and otherwise about the same centre as these.
+    """
+    weights, size = truncate(weights), particles.position.shape[1]
+    with np.errstate(all="ignore"):
+        columns = np.hstack([read(particles.anchored), read(particles.summaries)])
+    width, count = columns.shape[1] // 2, effective_size(weights)
+    finite = columns[np.isfinite(columns).all(axis=1)]
+    if min(count, len(finite)) < _DRAWS_PER_COLUMN * (size + 2 * width):
+        return None
+    centre = np.median(finite, axis=0)
+    scale = np.abs(finite - centre).mean(axis=0)
+    scale[scale == 0] = 1
+    # A little noise keeps summaries that are constant or alike from making the fit singular.
+    columns = _tamed((columns - centre) / scale) + 1e-3 * rng.standard_normal(columns.shape)
+    clusters = extend_clusters(clusters, np.hstack([particles.position, columns]), weights)
+    means, shown, reached = np.split(clusters.means, [size, size + width], axis=1)
+    joint, last = clusters.covariances, size + width
+
+    # The noise shrinks the posterior to the regression's error, which the final tolerance blurs.
+    posterior, error = (_regress(joint, size, first, count)[1] for first in (last, size))
+    volumes = np.linalg.slogdet(1.1 * posterior)[1] - np.linalg.slogdet(error + posterior / 10)[1]
+    if clusters.shares @ volumes / 2 < np.log(_LEAST_GAIN):
+        return None
+
+    # A lower tolerance acts as a noisy measurement of the summaries that are reached.
+    precision, blurred = max(1 - narrowing**2, 0.1), joint.copy()
+    blurred[:, last:, last:] /= precision
+    slopes, spread = _regress(blurred, size, size, count)
+    if centred:
+        shift = (-centre[width:] / scale[width:] - reached) / precision
+        means = means + np.einsum("kd,kdp->kp", shift, slopes[:, width:])
+    degrees = np.full(len(joint), 6.0)
+    gates = StudentMixture(clusters.shares, shown, joint[:, size:last, size:last], degrees)
+    errors = list(map(_errors, spread))
+    return Guide(read, centre[:width], scale[:width], gates, means, slopes[:, :width], errors)
+
+
+def _regress(
+    covariances: np.ndarray, size: int, first: int, count: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of the first `size` entries on those from `first` on: slopes, and the error in new cases."""
+    links = covariances[:, first:, :size]
+    slopes = np.linalg.solve(covariances[:, first:, first:], links)
+    left = covariances[:, :size, :size] - links.transpose(0, 2, 1) @ slopes
+    return slopes, left * count / (count - 2 * links.shape[1])
+
+
+def _tamed(scaled: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(scaled).clip(-_OUTLIER, _OUTLIER)
+
+
+def _errors(covariance: np.ndarray) -> StudentMixture:
+    size = len(covariance)
+    return StudentMixture(
+        shares=np.array([0.65, 0.35]),
+        means=np.zeros((2, size)),
+        scales=np.array([covariance, 2.5 * covariance]),
+        degrees=np.array([5.0 + 2 * size, 3.0]),
+    )
