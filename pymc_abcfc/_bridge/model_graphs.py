@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import pymc as pm
@@ -37,20 +36,12 @@ def model_graphs(
     return _built[model][1]
 
 
-@lru_cache(maxsize=1)
-def _log_densities(*variables: TensorVariable) -> dict[TensorVariable, TensorVariable]:
-    """A place for them, which a backtest's models find filled, since they share their priors."""
-    return {}
-
-
 def _build(
     model: pm.Model, simulators: Sequence[TensorVariable], priors: list[TensorVariable]
 ) -> ModelGraphs:
     factors = [*(rv for rv in model.observed_RVs if rv not in simulators), *model.potentials]
     terms = [*priors, *factors]
-    logps = _log_densities(*terms, *model.value_vars)
-    if not logps:
-        logps.update(zip(terms, model.logp(terms, sum=False), strict=True))
+    logps = dict(zip(terms, model.logp(terms, sum=False), strict=True))
 
     def total(variables: Sequence[TensorVariable]) -> TensorVariable:
         return sum((logps[x].sum() for x in variables), pt.constant(0.0, dtype="float64"))

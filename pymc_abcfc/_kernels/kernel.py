@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,11 @@ def call_python(step: PythonStep, inputs: list[Value], outputs: int, blame: str 
     builder.call(builder.function.args[-1], [I64(len(steps)), rows.pointer])
     steps.append((step, len(inputs), outputs, blame))
     return [rows.load(row * LANES) for row in range(outputs)]
+
+
+@cache
+def _function(source: str, words: int) -> Callable[..., None]:
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * words, _C_CALLBACK)(entry_address(source))
 
 
 class Kernel:
@@ -107,7 +113,6 @@ class Kernel:
                 errors.append(error)
 
         callback = _C_CALLBACK(run_step) if self._python_steps else _C_CALLBACK()
-        signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(words), _C_CALLBACK)
-        signature(entry_address(self._source))(*words, callback)
+        _function(self._source, len(words))(*words, callback)
         if errors:
             raise errors[0]

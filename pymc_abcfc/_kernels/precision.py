@@ -17,8 +17,8 @@ single = Single()
 
 
 @contextmanager
-def beside_noise(applies: bool = True) -> Iterator[None]:
-    """Trace a graph's exponentials to nine digits, as the noise beside them has only seven."""
+def roughly(applies: bool = True) -> Iterator[None]:
+    """Trace a graph's exponentials to eight digits, which is more than random numbers have."""
     outer = IS_ROUGH.set(applies)
     try:
         yield

@@ -23,7 +23,7 @@ from pymc_abcfc._kernels.lanes import (
 from pymc_abcfc._kernels.layout import Layout
 from pymc_abcfc._kernels.lowering import Scope, random_variables
 from pymc_abcfc._kernels.maths import at_most
-from pymc_abcfc._kernels.precision import beside_noise
+from pymc_abcfc._kernels.precision import roughly
 from pymc_abcfc._kernels.streams import open_streams, seed_streams
 
 
@@ -79,6 +79,8 @@ class Scan:
     results
         Graphs of the parameters and carries, recorded after the last step. With no steps, a scan
         simply evaluates these for each lane.
+    rough
+        Whether eight digits are enough in a step's exponentials, as they are if it draws.
 
     Attributes
     ----------
@@ -95,11 +97,13 @@ class Scan:
         carries: Sequence[Carry] = (),
         outputs: Sequence[Variable] = (),
         results: Sequence[Variable] = (),
+        rough: bool = False,
     ) -> None:
         self._fixed, self._shared, self._own = Layout(parameters), Layout(sequences), Layout(paths)
         self._outputs, self._results = Layout(outputs), Layout(results)
         carried = [carry.variable for carry in carries]
         state, updates = Layout(carried), [carry.next for carry in carries]
+        rough = rough or bool(random_variables([*updates, *outputs]))
 
         def body(
             lanes: Value,
@@ -124,7 +128,7 @@ class Scan:
                     for x in opening.entries([carry.first])
                 ]
 
-                with loop(steps) as t, beside_noise(bool(random_variables([*updates, *outputs]))):
+                with loop(steps) as t, roughly(rough):
                     now, row = shared + t * self._shared.size, lane * steps * self._own.size
                     step = scope.child(
                         state.bind(carried, lambda i: cells[i].value)

@@ -30,6 +30,8 @@ class SummarySimulator(ABC):
     """Whether threads can run it side by side. If not, processes do."""
     batched: bool = True
     """Whether a large batch costs less for each simulation than a small one."""
+    steps: int = 1
+    """The steps of a compiled simulation, by which its work is shared out."""
     repeats_noise: bool = False
     """Whether one seed gives each row of a batch the same noise, whatever the parameters are."""
     compares_values: bool = False

@@ -82,7 +82,7 @@ class _ProcessSummaries(SummarySimulator):
         self._simulator = summaries.fuse(equations, covariates)
         self.observed, self.names = summaries.observed, summaries.names
         self.releases_gil = not summaries.holds_gil
-        self.repeats_noise = self._simulator.scan.in_step
+        self.repeats_noise, self.steps = self._simulator.scan.in_step, len(table)
 
     def __call__(self, parameters: Sequence[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         # The data come last, and give the number of draws even if the process has no parameters.

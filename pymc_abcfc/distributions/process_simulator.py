@@ -116,11 +116,9 @@ def with_observed(
     observed: Any,
     covariates: Mapping[str, Any],
     sum_stat: Any = None,
-    *,
-    share: bool = False,
 ) -> pm.Model:
     """A copy of the model whose process has other data, and other summaries if they are given."""
-    copy, variable = without_observed(model, name, share=share)
+    copy, variable = without_observed(model, name)
     op = variable.owner.op
     fields = dict(zip(op.process.parameters, op.dist_params(variable.owner), strict=False))
     with copy:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,9 @@ class Particles:
 
     state: dict[str, np.ndarray]
     values: np.ndarray
+
+    def __getitem__(self, index: Any) -> "Particles":
+        return Particles({name: x[index] for name, x in self.state.items()}, self.values[index])
 
     @staticmethod
     def unpack(equations: Equations, packed: np.ndarray) -> "Particles":

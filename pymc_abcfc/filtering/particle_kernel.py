@@ -28,7 +28,7 @@ from pymc_abcfc._kernels.lanes import (
 from pymc_abcfc._kernels.layout import Layout
 from pymc_abcfc._kernels.lowering import Scope
 from pymc_abcfc._kernels.maths import at_least, at_most, exp, is_nan, log
-from pymc_abcfc._kernels.precision import beside_noise
+from pymc_abcfc._kernels.precision import roughly
 from pymc_abcfc._kernels.streams import STATE_SIZE, open_streams
 from pymc_abcfc.filtering.weighting import weighting
 from pymc_abcfc.processes.equations import Equations
@@ -154,7 +154,7 @@ def particle_kernel(equations: Equations, *, gaps: bool, means: bool, smooth: bo
 
                 def step(read: Callable, first: bool, gap: bool) -> tuple:
                     old = now.child(particle.bind(entries, read))
-                    with beside_noise():
+                    with roughly():
                         return rule.step(old, observed, first=first, gaps=gap, fixed=now)
 
                 highest, is_first = Cell(-math.inf), t.equals(0) & sizes["begins"].equals(1)

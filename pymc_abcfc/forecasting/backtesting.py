@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from rich.progress import track
+from rich.progress import Progress
 
 from pymc_abcfc._bridge.inference_data import Results
-from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
+from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence, substream
 from pymc_abcfc.distributions.process_simulator import with_observed
-from pymc_abcfc.forecasting.forecaster import DRAWS, Request, substream
+from pymc_abcfc.forecasting.forecaster import DRAWS, Request
 from pymc_abcfc.forecasting.holdout import thinned_forecaster
 from pymc_abcfc.forecasting.scores import label_scores, read_horizons, read_levels
 from pymc_abcfc.forecasting.target import read_target
@@ -29,7 +29,9 @@ Fit = Callable[[pm.Model, Results | None, np.random.Generator], Results]
 
 _FIT, _PILOT, _FILTER, _PATHS = range(4)
 _PILOT_EVERY = 50
-_FEWEST_DRAWS, _MOST_DRAWS = 100, 500
+_MOST_UPDATED = 0.02
+"""The rows that may come in by their likelihood alone, as a share of those last simulated."""
+_FEWEST_DRAWS = 100
 _FEWEST_SIMULATIONS, _SIMULATIONS = 20_000, 500_000
 
 
@@ -53,8 +55,10 @@ def backtest(
 ) -> xr.Dataset:
     """Score forecasts of the model's data from `start` on, each made from earlier data alone.
 
-    The first fit starts from the prior, and each refit from the last posterior. Between refits the
-    filter reads on. Neither later values nor their number change a forecast.
+    The first fit starts from the prior, and each refit from the last posterior. While the new rows
+    are under 2% of the data, a refit weights the draws by the filter's likelihood of those rows,
+    and a window keeps its start. After that, or once the weights are worth under half of the draws,
+    it simulates again. Neither later values nor their number change a forecast.
 
     Parameters
     ----------
@@ -69,10 +73,10 @@ def backtest(
     quantiles, cumulative, draws, particles
         As in `score_holdout`.
     simulations
-        The budget of the first fit, as in `sample_smc_abc`. A refit gets a twenty-fifth of it, or
-        at least 20,000, for each step since the last, up to the whole.
+        The budget of the first fit, as in `sample_smc_abc`. A later one gets a twenty-fifth of
+        it, or at least 20,000, for each step that it may serve, up to the whole.
     fit
-        `fit(model, last, rng)`, to replace `sample_smc_abc`. It gets a model with one window's
+        `fit(model, last, rng)`, to make every refit. It gets a model with one window's
         data and the last results (None at first), and returns new results.
     model, cores, executor, random_seed, progressbar
         As in `sample_smc_abc`. After Ctrl-C, the finished origins are returned. After an error,
@@ -81,7 +85,8 @@ def backtest(
     Returns
     -------
     What `score_holdout` returns, over (`origin`, `horizon`). An origin is the last time that was
-    known, the coordinate `time` is the one forecast, and `refitted` marks the fits.
+    known, the coordinate `time` is the one forecast, `refitted` marks the fits, and `simulated`
+    those that were not made by weighting.
     """
     model, seed = pm.modelcontext(model), seed_sequence(random_seed)
     target = read_target(model)
@@ -95,22 +100,27 @@ def backtest(
         )
     horizons = read_horizons(horizon, len(series) - first)
     request = Request(horizons, read_levels(quantiles, "quantiles"), cumulative)
-    fit = fit or partial(_fit_by_smc, simulations, every, cores, executor)
+    updates = fit is None and target.equations.log_densities is not None
     whole = with_observed(model, target.name, target.table, target.covariates)
-    last, planned = None, -np.inf
+    row, last, planned = first, None, -np.inf
     blocks: list[np.ndarray] = []
     attrs = {"window": window or 0, "refit_every": refit_every or 0, "cumulative": int(cumulative)}
 
     def finished() -> xr.Dataset:
-        return _label(np.concatenate(blocks), series, first, every, request).assign_attrs(attrs)
+        return _label(blocks, series, first, every, request).assign_attrs(attrs)
 
+    bar = Progress(disable=not progressbar)
+    task = bar.add_task("Backtest", total=len(series) - first)
     try:
-        for row in track(range(first, len(series), every), "Backtest", disable=not progressbar):
+        bar.start()
+        while row < len(series):
             known = range(row - window if window else 0, row)
+            reach = every * max(int(_MOST_UPDATED * len(known)) // every if updates else 1, 1)
             span = slice(known.start, row)
             covariates = {name: x[span] for name, x in target.covariates.items()}
-            fitted = with_observed(whole, target.name, target.table[span], covariates, share=True)
-            last = fit(fitted, last, np.random.default_rng(substream(seed, _FIT, row)))
+            fitted = with_observed(whole, target.name, target.table[span], covariates)
+            refit = fit or partial(_fit_by_smc, simulations, reach, draws, cores, executor)
+            last = refit(fitted, last, np.random.default_rng(substream(seed, _FIT, row)))
             if not hasattr(last, "posterior"):
                 raise TypeError(f"`fit` returned {type(last).__name__}. Return the fit's results.")
             if last.posterior.attrs.get("stop_reason") == "interrupted":
@@ -121,8 +131,10 @@ def backtest(
             if row >= planned + _PILOT_EVERY:
                 plan, planned = forecaster.plan(known, particles, substream(seed, _PILOT, row)), row
             run = forecaster.filter(known, plan, substream(seed, _FILTER, row))
-            ahead = range(row, min(row + every, len(series)))
-            blocks.append(forecaster.score(run, ahead, request, substream(seed, _PATHS)))
+            ahead = range(row, min(row + reach, len(series)))
+            blocks.append(forecaster.score(run, ahead, request, substream(seed, _PATHS), every))
+            row += len(blocks[-1])
+            bar.update(task, completed=row - first)
     except KeyboardInterrupt:
         if not blocks:
             raise
@@ -136,12 +148,15 @@ def backtest(
                 "The error's attribute `finished` holds the scores of the earlier origins."
             )
         raise
+    finally:
+        bar.stop()
     return finished()
 
 
 def _fit_by_smc(
     simulations: float | None,
     steps: int,
+    draws: int,
     cores: int | None,
     executor: Executor | None,
     model: pm.Model,
@@ -161,7 +176,7 @@ def _fit_by_smc(
     whole = simulations or _SIMULATIONS
     budget = min(whole, steps * max(whole / 25, _FEWEST_SIMULATIONS))
     # A fit costs in proportion to its draws, and a forecast needs few of them.
-    draws = min(steps * _FEWEST_DRAWS, _MOST_DRAWS)
+    draws = min(steps * _FEWEST_DRAWS, draws)
     with _quietly():
         return sample(draws, chains=1, simulations=budget, start=last)
 
@@ -198,8 +213,9 @@ def _first_row(index: pd.Index, start: Any) -> int:
 
 
 def _label(
-    rows: np.ndarray, series: Series, first: int, every: int, request: Request
+    blocks: list[np.ndarray], series: Series, first: int, every: int, request: Request
 ) -> xr.Dataset:
+    rows = np.concatenate(blocks)
     origins, beyond = first - 1 + np.arange(len(rows)), int(request.horizons[-1])
     later = following_index(series.index, beyond)
     if has_dates(later) != has_dates(series.index):
@@ -209,4 +225,5 @@ def _label(
     return label_scores(rows, coords, series.names, request.levels).assign_coords(
         time=(("origin", "horizon"), time.values[origins[:, None] + request.horizons], time.attrs),
         refitted=("origin", np.arange(len(rows)) % every == 0),
+        simulated=("origin", np.concatenate([np.arange(len(x)) == 0 for x in blocks])),
     )

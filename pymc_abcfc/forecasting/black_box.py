@@ -9,10 +9,10 @@ import pymc as pm
 import xarray as xr
 from pytensor.tensor import TensorVariable
 
+from pymc_abcfc._bridge.seeds import substream
 from pymc_abcfc._kernels.pool import thread_map
 from pymc_abcfc.distributions.base import SimulationError
 from pymc_abcfc.distributions.user_functions import UserFunction
-from pymc_abcfc.forecasting.forecaster import substream
 from pymc_abcfc.forecasting.history import History
 from pymc_abcfc.forecasting.posterior import evaluate_at
 from pymc_abcfc.forecasting.target import Target, is_simulator

@@ -1,20 +1,24 @@
 """Forecasts that average over draws of the parameters, each with a filter of its own.
 
 p(y(T+h) | y) ≈ mean over θᵢ and over states x(T+h) drawn given θᵢ and y, of p(y(T+h) | x, θᵢ).
-The draws have equal weights: weighting them by their likelihood would count the data twice.
+The draws have equal weights, since the likelihood of the fitted data would count those twice.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
+from pymc_abcfc._bridge.seeds import substream
 from pymc_abcfc._kernels.pool import thread_map
 from pymc_abcfc.filtering import Cloud, FilterRun, Particles, propagate, run_filter
-from pymc_abcfc.forecasting.marginal import Marginal, from_density, from_draws, log_mean_exp
+from pymc_abcfc.forecasting.marginal import Marginal, from_density, from_draws
 from pymc_abcfc.forecasting.mixture import mixture_density
 from pymc_abcfc.forecasting.pilot import Plan, plan_filter
 from pymc_abcfc.forecasting.scores import assess, blank_scores
+from pymc_abcfc.forecasting.updating import BayesUpdate
+from pymc_abcfc.inference.particles import log_mean_exp, resample
 from pymc_abcfc.processes.equations import Equations, pair
 from pymc_abcfc.processes.inputs import first_observed
 
@@ -26,11 +30,6 @@ _COMPONENTS = 2000
 _SMOOTHED_DRAWS = 8000
 _CHUNK = 256
 """Steps filtered at a time, so that memory doesn't grow with the hold-out."""
-
-
-def substream(seed: np.random.SeedSequence, *key: int) -> np.random.SeedSequence:
-    """The stream with this key, whatever other streams are or are not asked for."""
-    return np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, *map(int, key)))
 
 
 def paths_per_draw(equations: Equations, draws: int) -> int:
@@ -45,6 +44,16 @@ class Request:
     horizons: np.ndarray
     levels: np.ndarray
     cumulative: bool
+
+
+@dataclass(frozen=True)
+class _Origin:
+    """The particles `kept` before a `row`, and each draw's log-likelihood of that row."""
+
+    row: int
+    kept: Particles
+    terms: np.ndarray
+    log_weights: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -94,21 +103,18 @@ class Forecaster:
         """Paths over the `steps` rows that follow these, of shape (draws × keep, steps, ...)."""
         pilot_seed, filter_seed, path_seed = seed.spawn(3)
         run = self.filter(rows, self.plan(rows, particles, pilot_seed, reads_on=False), filter_seed)
-        return self._paths(run, -1, rows.stop, steps, np.random.default_rng(path_seed))
+        return self._paths(run.kept[:, -1], rows.stop, steps, np.random.default_rng(path_seed))
 
-    def _paths(
-        self, run: FilterRun, step: int, row: int, steps: int, rng: np.random.Generator
-    ) -> Particles:
-        """Paths over the `steps` rows from `row`, after the particles that `run` kept at `step`."""
-        kept = run.kept
+    def _paths(self, kept: Particles, row: int, steps: int, rng: np.random.Generator) -> Particles:
+        """Paths over the `steps` rows from `row`, after particles of shape (draws, keep, ...)."""
         start = Particles(
-            {name: x[:, step].reshape(-1, *x.shape[3:]) for name, x in kept.state.items()},
-            kept.values[:, step].reshape(-1, kept.values.shape[-1]),
+            {name: x.reshape(-1, *x.shape[2:]) for name, x in kept.state.items()},
+            kept.values.reshape(-1, kept.values.shape[-1]),
         )
         # Steps past the last covariate are never scored, but must draw the same random numbers.
         ahead = np.arange(row, row + steps)
         covariates = {name: x.take(ahead, 0, mode="clip") for name, x in self.covariates.items()}
-        paths = propagate(self.equations, self._repeated(), start, covariates, steps=steps, rng=rng)
+        paths = propagate(self.equations, self._repeated, start, covariates, steps=steps, rng=rng)
         if not np.isfinite(paths.values).all():
             draw = np.isfinite(paths.values).all(axis=(1, 2)).argmin() // self.keep
             at = {name: x[draw].tolist() for name, x in self.parameters.items()}
@@ -129,7 +135,7 @@ class Forecaster:
         if equations.log_densities is None:
             return [from_draws(draws, counts=counts) for _, counts, draws, _ in columns]
         components = (
-            pair(equations.parameters, self._repeated())
+            pair(equations.parameters, self._repeated)
             | pair(equations.covariates, {k: x[row + step] for k, x in self.covariates.items()})
             | pair(equations.state, {name: x[:, step] for name, x in paths.state.items()})
             | dict(zip(equations.values.values(), values.T, strict=True))
@@ -140,51 +146,65 @@ class Forecaster:
         ]
 
     def score(
-        self, run: FilterRun, rows: range, request: Request, seed: np.random.SeedSequence
-    ) -> np.ndarray:
-        """What `assess` finds, over (origin, horizon, series), for forecasts from each of `rows`.
-
-        The first row is the one after the last that `run` read, and the filter reads on from it.
-        """
-        gaps = rows.start + np.flatnonzero(np.isnan(self.values[rows]).any(axis=1))
-        # An exact filter needs particles from its first gap on, and must not see that coming.
-        starts = sorted({*rows[::_CHUNK], *gaps[:1]})
-        scores = []
-        for chunk in map(range, starts, [*starts[1:], rows.stop]):
-            before, run = run, self._run(chunk, run.particles, run.end)
-            scores += self._score_chunk(before, run, chunk, request, seed)
-        return np.array(scores)
-
-    def _score_chunk(
         self,
-        before: FilterRun,
         run: FilterRun,
         rows: range,
         request: Request,
         seed: np.random.SeedSequence,
-    ) -> list[np.ndarray]:
-        series, horizons = self.values.shape[1], request.horizons
-        reach = min((len(x) for x in self.covariates.values()), default=np.inf)
+        update_every: int | None = None,
+    ) -> np.ndarray:
+        """What `assess` finds, over (origin, horizon, series), for forecasts from each of `rows`.
+
+        The first row is the one after the last that `run` read, and the filter reads on from it.
+        With `update_every`, the draws are weighted so often by the likelihood of the rows read
+        since the first. The scores then end before an origin whose weights are too uneven.
+        """
+        gaps = rows.start + np.flatnonzero(np.isnan(self.values[rows]).any(axis=1))
+        # An exact filter needs particles from its first gap on, and must not see that coming.
+        starts = sorted({*rows[::_CHUNK], *gaps[:1]})
+        scores: list[np.ndarray] = []
+        update = BayesUpdate(self.draws, update_every)
+        for chunk in map(range, starts, [*starts[1:], rows.stop]):
+            before, run = run, self._run(chunk, run.particles, run.end)
+            origins = [
+                _Origin(row, run.kept[:, step - 1] if step else before.kept[:, -1], terms, weights)
+                for step, (row, terms, weights) in enumerate(
+                    zip(chunk, run.log_likelihood.T, update(run.log_likelihood), strict=False)
+                )
+            ]
+            scores += thread_map(partial(self._score_origin, request, seed), origins, self.cores)
+            if len(origins) < len(chunk):
+                break
+        return np.array(scores)
+
+    def _score_origin(
+        self, request: Request, seed: np.random.SeedSequence, origin: _Origin
+    ) -> np.ndarray:
+        row, kept, terms, horizons = origin.row, origin.kept, origin.terms, request.horizons
+        series, rng, chosen = (
+            self.values.shape[1],
+            np.random.default_rng(substream(seed, row)),
+            self,
+        )
+        if origin.log_weights is not None:
+            picks = np.sort(resample(np.exp(origin.log_weights), self.draws, rng))
+            chosen = replace(self, parameters={k: x[picks] for k, x in self.parameters.items()})
+            kept, terms = kept[picks], terms + origin.log_weights
         # The filter's own terms rest on all its particles, and on the process's proposal.
         has_terms = series == 1 and self.equations.log_densities is not None
-        terms = log_mean_exp(run.log_likelihood, axis=0)
-
-        def score_origin(step: int) -> np.ndarray:
-            row, rng = rows[step], np.random.default_rng(substream(seed, rows[step]))
-            paths = self._paths(run if step else before, step - 1, row, int(horizons[-1]), rng)
-            scores = blank_scores((len(horizons), series), request.levels)
-            for ahead, horizon in enumerate(horizons[horizons <= reach - row]):
-                came = self.values[row if request.cumulative else row + horizon - 1 : row + horizon]
-                values = came.sum(axis=0) + (np.nan if row + horizon > len(self.values) else 0)
-                log_score = terms[step] if has_terms and horizon == 1 else None
-                forecasts = self.marginals(paths, row, horizon, request.cumulative)
-                scores[ahead] = [
-                    assess(forecast, value, request.levels, rng, log_score)
-                    for forecast, value in zip(forecasts, values, strict=True)
-                ]
-            return scores
-
-        return thread_map(score_origin, range(len(rows)), self.cores)
+        paths = chosen._paths(kept, row, int(horizons[-1]), rng)
+        scores = blank_scores((len(horizons), series), request.levels)
+        reach = min((len(x) for x in self.covariates.values()), default=np.inf)
+        for ahead, horizon in enumerate(horizons[horizons <= reach - row]):
+            came = self.values[row if request.cumulative else row + horizon - 1 : row + horizon]
+            values = came.sum(axis=0) + (np.nan if row + horizon > len(self.values) else 0)
+            log_score = float(log_mean_exp(terms)) if has_terms and horizon == 1 else None
+            forecasts = chosen.marginals(paths, row, horizon, request.cumulative)
+            scores[ahead] = [
+                assess(forecast, value, request.levels, rng, log_score)
+                for forecast, value in zip(forecasts, values, strict=True)
+            ]
+        return scores
 
     def _run(
         self,
@@ -212,5 +232,6 @@ class Forecaster:
     def _from_first_value(self, rows: range) -> range:
         return rows[first_observed(self.values[rows.start : rows.stop]) :]
 
+    @cached_property
     def _repeated(self) -> dict[str, np.ndarray]:
         return {name: np.repeat(x, self.keep, axis=0) for name, x in self.parameters.items()}

@@ -10,7 +10,7 @@ import xarray as xr
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
 from pymc_abcfc.forecasting.forecaster import DRAWS, Forecaster, Request, paths_per_draw
 from pymc_abcfc.forecasting.history import history_before, read_history, read_past
-from pymc_abcfc.forecasting.posterior import evaluate_at, read_posterior, spread
+from pymc_abcfc.forecasting.posterior import evaluate_at, read_posterior, stratify
 from pymc_abcfc.forecasting.scores import label_holdout, read_horizons, read_levels
 from pymc_abcfc.forecasting.target import Target, read_target
 from pymc_abcfc.inference.budget import check_counts
@@ -34,7 +34,9 @@ def thinned_forecaster(
     # A short posterior is repeated whole, so that its draws keep equal weights.
     draws -= draws % total if draws > total else 0
     keep = paths_per_draw(equations, draws)
-    chosen = evaluate_at(model, target.parameters, posterior, spread(total, draws))
+    parameters = evaluate_at(model, target.parameters, posterior, np.arange(total))
+    rows = stratify(parameters, total, draws)
+    chosen = {name: x[rows] for name, x in parameters.items()}
     return Forecaster(equations, chosen, values, covariates, draws, keep, cores)
 
 

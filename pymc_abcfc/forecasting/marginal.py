@@ -7,6 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from pymc_abcfc.forecasting.cdf import Cdf
 from pymc_abcfc.forecasting.quadrature import LogDensity, integrate_density, sum_masses
+from pymc_abcfc.inference.particles import log_mean_exp
 
 _BINS = 16
 """Bins in a bandwidth."""
@@ -22,14 +23,6 @@ class Marginal:
     cdf: Cdf
     squared_density: float
     """∫p², or Σp² for counts."""
-
-
-def log_mean_exp(values: np.ndarray, axis: int = -1) -> np.ndarray:
-    """ln mean exp, without underflow. SciPy's costs too much a call to run at every step."""
-    peak = values.max(axis=axis, keepdims=True)
-    peak[~np.isfinite(peak)] = 0
-    with np.errstate(divide="ignore"):
-        return np.log(np.exp(values - peak).mean(axis=axis)) + peak.squeeze(axis)
 
 
 def from_density(log_density: LogDensity, draws: np.ndarray, *, counts: bool) -> Marginal:
@@ -66,7 +59,7 @@ def from_draws(draws: np.ndarray, *, counts: bool) -> Marginal:
         return np.log(share / (np.pi * width)) - np.log1p(((points - median) / width) ** 2)
 
     def log_density(points: np.ndarray) -> np.ndarray:
-        kernels = log_mean_exp(-0.5 * ((points[:, None] - draws) / bandwidth) ** 2)
+        kernels = log_mean_exp(-0.5 * ((points - draws[:, None]) / bandwidth) ** 2)
         constant = np.log((1 - share) / (bandwidth * np.sqrt(2 * np.pi)))
         return np.logaddexp(kernels + constant, log_spare(points))
 

@@ -38,6 +38,7 @@ def _mixture_scan(equations: Equations, series: str) -> tuple[Scan, list[Variabl
         sequences=[log_weight, shift, *inputs],
         carries=carries,
         results=[peak, total],
+        rough=True,
     )
     return scan, inputs
 
@@ -50,16 +51,19 @@ def mixture_density(
     The other series are among the components, so averaging over them gives this one's marginal.
     """
     scan, inputs = _mixture_scan(equations, series)
-    size = len(shift)
-    columns = [shift, *(np.broadcast_to(components[x], (size, *x.type.shape)) for x in inputs)]
-    # Where the data fix the state, a draw's components are all alike, and one serves for the run.
-    differs = np.any([(x[1:] != x[:-1]).any(axis=tuple(range(1, x.ndim))) for x in columns], axis=0)
-    starts = np.flatnonzero(np.append(True, differs))
-    sequences = [np.log(np.diff(starts, append=size) / size), *(x[starts] for x in columns)]
+    size, columns = len(shift), [shift, *(components[x] for x in inputs)]
+    log_weights = np.full(size, -np.log(size))
+    if not equations.has_random_state:  # A draw's components may be alike, and then one serves.
+        shapes = [(size,), *((size, *x.type.shape) for x in inputs)]
+        columns = list(map(np.broadcast_to, columns, shapes))
+        rows = np.hstack([x.reshape(size, -1) for x in columns])
+        starts = np.flatnonzero(np.append(True, (rows[1:] != rows[:-1]).any(axis=1)))
+        log_weights = np.log(np.diff(starts, append=size) / size)
+        columns = [x[starts] for x in columns]
 
     def log_density(points: np.ndarray) -> np.ndarray:
         peak, total = scan(
-            len(points), len(starts), parameters=[points], sequences=sequences
+            len(points), len(log_weights), parameters=[points], sequences=[log_weights, *columns]
         ).results
         return np.where(peak > _IMPOSSIBLE, peak + np.log(total), -np.inf)
 

@@ -30,6 +30,18 @@ def spread(total: int, wanted: int) -> np.ndarray:
     return ((np.arange(wanted) + 0.5) * total / wanted).astype(int)
 
 
+def stratify(values: Mapping[str, np.ndarray], total: int, wanted: int) -> np.ndarray:
+    """`wanted` of the `total` draws, spread evenly along their first principal component."""
+    columns = np.hstack([np.empty((total, 0)), *(x.reshape(total, -1) for x in values.values())])
+    columns = columns[:, np.isfinite(columns).all(axis=0)]
+    columns = columns[:, np.ptp(columns, axis=0) > 0]
+    if not columns.size:
+        return spread(total, wanted)
+    scaled = (columns - columns.mean(axis=0)) / columns.std(axis=0)
+    first = np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
+    return np.argsort(scaled @ first, kind="stable")[spread(total, wanted)]
+
+
 def evaluate_at(
     model: pm.Model, expressions: Mapping[str, Variable], posterior: xr.Dataset, rows: np.ndarray
 ) -> dict[str, np.ndarray]:

@@ -9,8 +9,9 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from pymc_abcfc.forecasting.marginal import Marginal, from_density, from_draws, log_mean_exp
+from pymc_abcfc.forecasting.marginal import Marginal, from_density, from_draws
 from pymc_abcfc.forecasting.scores import assess, blank_scores, label_holdout, read_horizons
+from pymc_abcfc.inference.particles import log_mean_exp
 from pymc_abcfc.series import Series, has_dates, read_continuation, read_series, rows_before
 
 BASELINES = ("naive", "random-walk")
@@ -185,7 +186,7 @@ def _run_arch(
             terms = errors.loglikelihood(
                 shape, residuals.ravel(), np.tile(variances, len(points)), individual=True
             )
-            return log_mean_exp(terms.reshape(residuals.shape))
+            return log_mean_exp(terms.reshape(residuals.shape).T)
 
         return from_density(log_density, draws / scale, counts=False)
 

@@ -13,9 +13,8 @@ import xarray as xr
 from rich.progress import track
 
 from pymc_abcfc._bridge.inference_data import Results, groups_of, to_results
-from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
+from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence, substream
 from pymc_abcfc.distributions.process_simulator import with_observed
-from pymc_abcfc.forecasting.forecaster import substream
 from pymc_abcfc.forecasting.history import history_before
 from pymc_abcfc.forecasting.holdout import score_holdout
 from pymc_abcfc.forecasting.ranking import FEWEST_SCORES, rank_scores, standard_error

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pymc_abcfc.inference.mixtures import Clusters, log_sum_exp
-from pymc_abcfc.inference.particles import effective_size, join, truncate
+from pymc_abcfc.inference.mixtures import Clusters
+from pymc_abcfc.inference.particles import effective_size, join, log_sum_exp, truncate
 from pymc_abcfc.inference.problem import Problem
 from pymc_abcfc.inference.stages import Population
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pymc_abcfc._bridge.parameters import ParameterSpace
-from pymc_abcfc.inference.mixtures import Clusters, StudentMixture, extend_clusters, log_sum_exp
-from pymc_abcfc.inference.particles import Particles, effective_size, truncate
+from pymc_abcfc.inference.mixtures import Clusters, StudentMixture, extend_clusters
+from pymc_abcfc.inference.particles import Particles, effective_size, log_sum_exp, truncate
 from pymc_abcfc.inference.proposals import FittedProposal
 
 Reader = Callable[[np.ndarray], np.ndarray]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from pymc_abcfc.inference.particles import effective_size
+from pymc_abcfc.inference.particles import effective_size, log_sum_exp
 
 _ITERATIONS = 8
 _MOST_COMPONENTS = 16
@@ -120,12 +120,6 @@ class StudentMixture:
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return log_sum_exp(self.log_parts(points))
-
-
-def log_sum_exp(terms: np.ndarray) -> np.ndarray:
-    """Over the first axis. SciPy's costs more than a simulation."""
-    peak = terms.max(axis=0)
-    return peak + np.log(np.exp(terms - peak).sum(axis=0))
 
 
 def _squares(inverse_roots: np.ndarray, means: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -53,6 +53,17 @@ def relative_weights(log_weights: np.ndarray) -> np.ndarray:
     return np.exp(log_weights - peak) if np.isfinite(peak) else np.zeros(len(log_weights))
 
 
+def log_sum_exp(terms: np.ndarray) -> np.ndarray:
+    """Over the first axis. SciPy's costs more than a simulation."""
+    peak = np.maximum(terms.max(axis=0), -np.finfo(float).max)
+    with np.errstate(divide="ignore"):
+        return peak + np.log(np.exp(terms - peak).sum(axis=0))
+
+
+def log_mean_exp(terms: np.ndarray) -> np.ndarray:
+    return log_sum_exp(terms) - np.log(len(terms))
+
+
 def effective_size(weights: np.ndarray) -> float:
     """(Σw)² / Σw²."""
     total = weights.sum()

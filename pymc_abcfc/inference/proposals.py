@@ -5,9 +5,10 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from pymc_abcfc._bridge.parameters import ParameterSpace
-from pymc_abcfc.inference.mixtures import Clusters, StudentMixture, fit_clusters, log_sum_exp
+from pymc_abcfc.inference.mixtures import Clusters, StudentMixture, fit_clusters
 from pymc_abcfc.inference.particles import (
     effective_size,
+    log_sum_exp,
     relative_weights,
     resample,
     roulette,

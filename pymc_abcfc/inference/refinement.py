@@ -12,8 +12,8 @@ from pymc_abcfc._bridge.inference_data import Results, data_groups, groups_of, l
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
 from pymc_abcfc.inference.budget import Budget, check_counts
 from pymc_abcfc.inference.filtered_posterior import FilteredPosterior
-from pymc_abcfc.inference.mixtures import StudentMixture, log_sum_exp
-from pymc_abcfc.inference.particles import effective_size, resample, truncate
+from pymc_abcfc.inference.mixtures import StudentMixture
+from pymc_abcfc.inference.particles import effective_size, log_mean_exp, resample, truncate
 from pymc_abcfc.inference.results import positions_of
 from pymc_abcfc.inference.tempering import Weighted, fit_mixture, temper
 
@@ -152,7 +152,7 @@ def _report(sample: Weighted, target: FilteredPosterior) -> dict:
         "pareto_k": pareto_k(sample.weights),
         "particles": target.particles if target.noise else 0,
         "likelihood_noise": target.noise,
-        "log_marginal_likelihood": float(log_sum_exp(sample.log_weights) - np.log(count)),
+        "log_marginal_likelihood": float(log_mean_exp(sample.log_weights)),
         "log_marginal_likelihood_error": math.sqrt(max(1 / sample.size - 1 / count, 0)),
     }
 

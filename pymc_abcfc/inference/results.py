@@ -13,6 +13,7 @@ import xarray as xr
 
 from pymc_abcfc._bridge.inference_data import Results, data_groups, labelled, to_results
 from pymc_abcfc._bridge.parameters import ParameterSpace
+from pymc_abcfc._bridge.seeds import substream
 from pymc_abcfc.inference.particles import effective_size, join, resample
 from pymc_abcfc.inference.stages import Population, Run
 from pymc_abcfc.inference.warning_signs import CURE, TOO_WIDE, enough_draws, misfit_warning
@@ -68,7 +69,7 @@ def build_results(
     notes: Mapping[str, float | str] | None = None,
 ) -> Results:
     problem, chains = run.problem, len(population.chains)
-    rng = np.random.default_rng(run.seed_for(_RESAMPLING_KEY))
+    rng = np.random.default_rng(substream(run.seed, _RESAMPLING_KEY))
     weights = [population.target.weights(particles) for particles in population.chains]
     rows = [resample(w, draws, rng) for w in weights]
     drawn = join([particles[r] for particles, r in zip(population.chains, rows, strict=True)])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pymc_abcfc.inference.convergence import NEGLIGIBLE
 from pymc_abcfc.inference.results import StageRecord, StopReason
-from pymc_abcfc.inference.stages import Run, sample_size
+from pymc_abcfc.inference.stages import MOST_TO_LEARN_FROM, Run, sample_size
 
 _SMALL_GAIN = 0.25
 """A stage that lowers the entropy by less than this, in nats, has stalled."""
@@ -64,10 +64,16 @@ class Schedule:
         """The parameter values to simulate at first for each effective draw."""
         return 10 if self.run.problem.needs_tolerance else 4
 
-    @property
-    def learning_size(self) -> float:
-        """The simulations, over all chains, to learn summaries from where a stage leaves none."""
-        return min(sample_size(self.run.problem), 2 * self.working_size * self.selection)
+    def learning_size(self, last: bool) -> float:
+        """The simulations, over all chains, to learn summaries from where a stage leaves none.
+
+        The last regression's noise stays in the result, so it gets more for more draws.
+        """
+        least = min(sample_size(self.run.problem), 2 * self.working_size * self.selection)
+        if not last:
+            return least
+        most = min(MOST_TO_LEARN_FROM, self.run.budget.remaining / 8)
+        return max(least, min(6 * self.draws * self.chains, most))
 
     def can_afford(self, simulations: float) -> bool:
         """Whether these, over all chains, are a small part of what is left."""

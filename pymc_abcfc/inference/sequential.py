@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from pymc_abcfc._bridge.inference_data import Results, groups_of
+from pymc_abcfc._bridge.seeds import substream
 from pymc_abcfc.inference.checkpoints import Checkpoint, Progress
 from pymc_abcfc.inference.convergence import tolerance_effect
 from pymc_abcfc.inference.distances import Metric, fit_metric
@@ -48,7 +49,7 @@ class SequentialSampler:
 
     def start_from(self, results: Results) -> None:
         posterior, space = groups_of(results)["posterior"], self.run.problem.space
-        rng = np.random.default_rng(self.run.seed_for())
+        rng = np.random.default_rng(substream(self.run.seed))
         by_chain = positions_of(space, posterior, rng)
         samples = [by_chain[chain % len(by_chain)] for chain in range(len(self.fitted))]
         self.fitted = [
@@ -86,9 +87,9 @@ class SequentialSampler:
         can_guide = self.guided and len(fitted) == len(proposals)
         sample = previous.sample
         learns = can_guide and was_guided(records) and self.run.problem.learned.any()
-        if learns and schedule.can_afford(schedule.learning_size):
+        if learns and schedule.can_afford(size := schedule.learning_size(ending.last)):
             focused = [x.focused() for x in fitted]
-            sample, _ = simulate_apart(self.run, len(records), focused, schedule.learning_size)
+            sample, _ = simulate_apart(self.run, len(records), focused, size)
         metric = fit_metric(self.run.problem, sample)
         anchored = self._anchored_proposals(previous, fitted, metric) if can_guide else []
         if not isinstance(plan := schedule.next(records, 2 if anchored else 1), Plan):
@@ -152,7 +153,7 @@ class SequentialSampler:
                 return []
             anchor = choose_anchor(fitted[0].clusters, previous.chains[0])
             return [AnchoredProposal(anchor, plain) for plain in fitted]
-        rng = np.random.default_rng(run.seed_for(_GUIDE_KEY, len(self.records)))
+        rng = np.random.default_rng(substream(run.seed, _GUIDE_KEY, len(self.records)))
         fit = partial(
             fit_guide,
             read=partial(compared, problem.learned, metric.projection),
@@ -172,7 +173,7 @@ class SequentialSampler:
         self, population: Population, earlier: Sequence[StageRecord]
     ) -> list[FittedProposal | None]:
         run, target = self.run, population.target
-        rng = np.random.default_rng(run.seed_for(len(earlier)))
+        rng = np.random.default_rng(substream(run.seed, len(earlier)))
         # A guide lowers the tolerance so quickly that a proposal must look ahead to keep up.
         given_up = population.anchor is None and any(record.passes > 1 for record in earlier)
         looks_ahead = self.guided and run.seeks_tolerance and not given_up

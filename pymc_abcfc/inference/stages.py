@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pymc_abcfc._bridge.seeds import substream
 from pymc_abcfc.inference.blocks import Block, Sieve
 from pymc_abcfc.inference.budget import Budget
 from pymc_abcfc.inference.distances import Metric, fit_metric
@@ -25,6 +26,8 @@ MOST_TO_LEARN_FROM = 50_000
 _LEARNING_KEY = 2**30
 _FEWEST_AT_GOAL = 50
 _VALUES_IN_ROUND = 2**24
+_STEPS_IN_BLOCK = 2.5e6
+"""Enough to hide the Python work around a block."""
 
 
 @dataclass(frozen=True)
@@ -86,9 +89,6 @@ class Run:
         """Whether the tolerance is the sampler's to choose."""
         return self.problem.needs_tolerance and self.tolerance is None
 
-    def seed_for(self, *key: int) -> np.random.SeedSequence:
-        return np.random.SeedSequence(self.seed.entropy, spawn_key=key)
-
     def affordable(self, chains: int, passes: int = 1) -> float:
         """The parameter values that each chain can still simulate, `passes` times each."""
         share = self.budget.remaining / (chains * passes * self.problem.replicates)
@@ -106,7 +106,7 @@ class Run:
         sizes = _block_sizes(self.problem, count)
         blocks = [
             Block(
-                self.seed_for(*key, chain, index),
+                substream(self.seed, *key, chain, index),
                 size,
                 proposal,
                 metric,
@@ -268,7 +268,11 @@ def _round_size(run: Run, stage: Stage, wanted: float) -> int:
 
 def _block_sizes(problem: Problem, count: int) -> list[int]:
     """Sizes that depend on the problem alone, so that the number of workers can't change a draw."""
-    smallest, largest = (4096, 8192) if problem.batched else (32, 2048)
+    steps = sum(comparison.simulator.steps for comparison in problem.comparisons)
+    smallest, largest = 32, 2048
+    if problem.batched:
+        smallest = int(np.clip(_STEPS_IN_BLOCK / steps, 64, 4096))
+        largest = min(8 * smallest, 8192)
     simulations = np.clip(count * problem.replicates / 8, smallest, largest)
     blocks = math.ceil(count / max(simulations // problem.replicates, 1))
     return [count // blocks + (index < count % blocks) for index in range(blocks)]
