@@ -16,6 +16,7 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import vectorize_graph
 from pytensor.raise_op import CheckAndRaise
+from pytensor.scalar import Switch
 from pytensor.tensor import basic, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle
@@ -51,6 +52,8 @@ class BatchedGraph(Graph):
         batched = [i in self.varying for i in arguments]
         if not any(batched) or isinstance(node.op, Shape | Shape_i):
             self.known += results
+        elif (taken := _fixed_branch(node, values, batched, results[0])) is not None:
+            self.add_step(_first, [arguments[taken]], results)
         else:
             self.add_step(_batched_function(node, values, batched), arguments, results)
 
@@ -60,6 +63,17 @@ class BatchedGraph(Graph):
             value if slot in self.varying else np.broadcast_to(value, (rows, *np.shape(value)))
             for slot, value in zip(self.outputs, super().__call__(*inputs), strict=True)
         ]
+
+
+def _fixed_branch(node: Apply, values: list[Any], batched: list[bool], result: Any) -> int | None:
+    """The input that a switch always passes on as it is. A transform's graph has many such."""
+    if not isinstance(getattr(node.op, "scalar_op", None), Switch) or batched[0]:
+        return None
+    for taken, always in ((1, np.all(values[0])), (2, not np.any(values[0]))):
+        alike = np.shape(values[taken]) == result.shape and values[taken].dtype == result.dtype
+        if always and batched[taken] and alike:
+            return taken
+    return None
 
 
 def _batched_function(node: Apply, values: list[Any], batched: list[bool]) -> Function:

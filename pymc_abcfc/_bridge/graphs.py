@@ -71,6 +71,11 @@ class Graph:
                 for offset, variable in enumerate(node.outputs):
                     slots.setdefault(variable, done[key] + offset)
         self.outputs = [slot_of(variable) for variable in outputs]
+        needed, steps, self.steps = set(self.outputs), self.steps, []
+        for step in reversed(steps):
+            if not needed.isdisjoint(range(step[2].start, step[2].stop)):
+                needed.update(step[1])
+                self.steps.insert(0, step)
 
     def add(self, node: Apply, arguments: list[int]) -> None:
         """Evaluate `node` now if it is constant, or else at each call."""

@@ -101,15 +101,13 @@ class ParameterSpace:
                 total[inside] += graph.first(*self.split(position[inside]))
         return np.where(np.isfinite(total), total, -np.inf)
 
-    def evaluate(self, position: np.ndarray) -> tuple[np.ndarray, list[list[np.ndarray]]]:
-        """The sum of potentials and ordinary log-likelihoods, and each simulator's parameters."""
-        return self.log_factor(position), self.parameters(position)
-
     def log_factor(self, position: np.ndarray) -> np.ndarray:
+        """The sum of the potentials and the ordinary log-likelihoods."""
         factor = self._log_factor.first(*self.split(position))
         return np.where(np.isnan(factor), -np.inf, factor)
 
     def parameters(self, position: np.ndarray) -> list[list[np.ndarray]]:
+        """Each simulator's parameters."""
         values = self.split(position)
         return [graph(*values) for graph in self._parameters]
 

@@ -114,7 +114,9 @@ def divide(a: Number, b: Number) -> Number:
 
 def sqrt(x: Number) -> Value:
     square = _traced(x)
-    return _Root(maths.sqrt(square), square, 1, 1.0)
+    root = maths.sqrt(square)
+    # Singles would overflow in the products that pairing off the roots makes.
+    return root if square.element == F32 else _Root(root, square, 1, 1.0)
 
 
 def exp(x: Number) -> Value:

@@ -21,6 +21,7 @@ from pymc_abcfc._kernels.lanes import (
     Value,
     call_apart,
     loop,
+    shuffle,
     when,
 )
 from pymc_abcfc._kernels.memory import aligned_zeros
@@ -81,7 +82,10 @@ def _restock(state: Array) -> None:
 
 
 class Streams:
-    def __init__(self, state: Array) -> None:
+    """If `mirrored`, every second lane's normal is the negative of its neighbour's."""
+
+    def __init__(self, state: Array, mirrored: bool = False) -> None:
+        self._mirrored = mirrored
         self._state, self.left = state, Cell(state[_LEFT_AT], I32, None)
         self.in_step = True
         """Whether each draw takes the same random numbers, whatever the parameters are."""
@@ -95,13 +99,17 @@ class Streams:
         with when(self.left.value.equals(0), rarely=True):
             call_apart(_restock, self._state)
             self.left.value = _STOCK
-        self.left.value -= LANES
-        return (self._state + _STOCK_AT).load(self.left.value).view(F32).to(F64)
+        width = LANES // 2 if self._mirrored else LANES
+        self.left.value -= width
+        draws = (self._state + _STOCK_AT).load(self.left.value, width).view(F32)
+        if self._mirrored:
+            draws = shuffle(draws, -draws, [k + side for k in range(width) for side in (0, width)])
+        return draws.to(F64)
 
 
 @contextmanager
-def open_streams(state: Array) -> Iterator[Streams]:
+def open_streams(state: Array, *, mirrored: bool = False) -> Iterator[Streams]:
     """Draw from the streams whose state is at `state`, and leave it advanced."""
-    streams = Streams(state)
+    streams = Streams(state, mirrored)
     yield streams
     state[_LEFT_AT] = streams.left.value

@@ -101,7 +101,7 @@ def check_calibration(
         )
     table.check_serves(whole)
     # Thinning by the potentials leaves draws from the prior that they weight.
-    rows = rng.random(len(table)) < relative_weights(whole.space.evaluate(table.position)[0])
+    rows = rng.random(len(table)) < relative_weights(whole.space.log_factor(table.position))
     position = table.position[rows]
     simulated = table.summaries.to_numpy()[rows][
         :, np.isin(whole.summary_names, problem.summary_names)

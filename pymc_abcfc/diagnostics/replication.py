@@ -7,9 +7,9 @@ import numpy as np
 from pymc_abcfc._bridge.inference_data import Results
 from pymc_abcfc._kernels.pool import thread_map
 from pymc_abcfc.forecasting.posterior import read_posterior
-from pymc_abcfc.inference.distances import robust_scale
 from pymc_abcfc.inference.problem import Problem
 from pymc_abcfc.inference.results import positions_of
+from pymc_abcfc.inference.scales import robust_scale
 
 _BLOCK = 4096
 _LINEAR_RANGE = 4.0
@@ -30,7 +30,7 @@ def allowed(problem: Problem, position: np.ndarray) -> np.ndarray:
     if inside.any():
         inside[inside] = np.isfinite(problem.space.log_prior(position[inside]))
     if inside.any():
-        inside[inside] = np.isfinite(problem.space.evaluate(position[inside])[0])
+        inside[inside] = np.isfinite(problem.space.log_factor(position[inside]))
     return inside
 
 
@@ -42,7 +42,7 @@ def replicate(
     Two calls with one seed and one shape share their random numbers, so that their difference is
     far less noisy than either.
     """
-    parameters = problem.space.evaluate(position)[1]
+    parameters = problem.space.parameters(position)
     rows = np.repeat(np.arange(len(position)), repeats)
 
     def simulate(first: int) -> np.ndarray:

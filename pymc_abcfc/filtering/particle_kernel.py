@@ -131,7 +131,8 @@ def particle_kernel(equations: Equations, *, gaps: bool, means: bool, smooth: bo
 
         with (
             loop(sizes["draws"]) as draw,
-            open_streams(arrays["seeds"] + draw * STATE_SIZE) as streams,
+            # Siblings lie side by side, so opposite shocks spread them well, at half the cost.
+            open_streams(arrays["seeds"] + draw * STATE_SIZE, mirrored=True) as streams,
         ):
             swarm = _Swarm(
                 count,

@@ -15,8 +15,9 @@ from pymc_abcfc.distributions.base import SimulationError
 from pymc_abcfc.distributions.user_functions import UserFunction
 from pymc_abcfc.forecasting.history import History
 from pymc_abcfc.forecasting.posterior import evaluate_at
-from pymc_abcfc.forecasting.target import Target, is_simulator
+from pymc_abcfc.forecasting.target import Target
 from pymc_abcfc.inference.comparisons import read_comparison
+from pymc_abcfc.inference.problem import find_simulators
 from pymc_abcfc.processes.inputs import first_observed
 from pymc_abcfc.processes.simulation import simulate_paths
 from pymc_abcfc.series import Series
@@ -32,7 +33,7 @@ def simulator_arguments(
     model: pm.Model, variable: TensorVariable, posterior: xr.Dataset, rows: np.ndarray
 ) -> list[np.ndarray]:
     """A black box's parameters at these posterior draws, in the shapes that its function gets."""
-    if not is_simulator(variable):
+    if variable not in find_simulators(model):
         raise ValueError(f"`{variable.name}` is not a simulator. Forecast it with `process=`.")
     inputs = {str(i): x for i, x in enumerate(variable.owner.op.dist_params(variable.owner))}
     values = evaluate_at(model, inputs, posterior, rows).values()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from pymc_abcfc.forecasting.cdf import Cdf
 from pymc_abcfc.forecasting.quadrature import LogDensity, integrate_density, sum_masses
@@ -76,7 +76,9 @@ def _squared_kernel_density(values: np.ndarray, repeats: np.ndarray, bandwidth: 
     masses = np.bincount(bins, repeats * (1 - shares), size)
     masses += np.bincount(bins + 1, repeats * shares, size)
     # Sharing a draw between two bins already adds a variance of 1/6.
-    smooth = gaussian_filter1d(masses / repeats.sum(), np.sqrt(_BINS**2 - 1 / 6), truncate=5)
+    smooth = scipy.ndimage.gaussian_filter1d(
+        masses / repeats.sum(), np.sqrt(_BINS**2 - 1 / 6), truncate=5
+    )
     return float(smooth @ smooth) * _BINS / bandwidth
 
 

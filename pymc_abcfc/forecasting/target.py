@@ -7,11 +7,11 @@ import pandas as pd
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from pymc_abcfc._bridge.simulators import is_pymc_simulator, observed_values
-from pymc_abcfc.distributions.base import SimulatorOp
+from pymc_abcfc._bridge.simulators import observed_values
 from pymc_abcfc.distributions.process_op import ObservedProcess, dimension_labels, observed_process
+from pymc_abcfc.inference.problem import find_simulators
 from pymc_abcfc.processes.inputs import covariate_values
-from pymc_abcfc.processes.process import Process
+from pymc_abcfc.processes.process import Process, equations_of
 from pymc_abcfc.series import Series, read_series
 
 
@@ -32,9 +32,7 @@ def read_target(model: pm.Model, process: Process | None = None) -> Target:
                 "`joint=True`. For draws from `exact_model(model)`, give the original `model`."
             )
         return Target(**vars(own), sources=model[own.name].owner.op.process.covariates)
-    if not isinstance(process, Process):
-        raise TypeError(f"`process` is {process!r}. Give an instance, such as `pma.MA(theta)`.")
-    variable, equations = observed_variable(model), process.equations
+    equations, variable = equations_of(process), observed_variable(model)
     data = own.table if own else model_series(model, variable)
     series = read_series(
         data,
@@ -48,13 +46,9 @@ def read_target(model: pm.Model, process: Process | None = None) -> Target:
     )
 
 
-def is_simulator(variable: TensorVariable) -> bool:
-    return isinstance(variable.owner.op, SimulatorOp) or is_pymc_simulator(variable.owner.op)
-
-
 def observed_variable(model: pm.Model) -> TensorVariable:
     """The model's one simulator, or its one observed variable."""
-    found = list(filter(is_simulator, model.observed_RVs)) or model.observed_RVs
+    found = find_simulators(model) or model.observed_RVs
     if len(found) != 1:
         raise ValueError(
             f"The model observes {[x.name for x in found]}, and a forecast needs one series or "

@@ -49,7 +49,7 @@ class FilteredPosterior:
         return np.where(np.isfinite(total), total, -np.inf)
 
     def _log_likelihood(self, position: np.ndarray) -> np.ndarray:
-        factor, parameters = self.space.evaluate(position)
+        factor, parameters = self.space.log_factor(position), self.space.parameters(position)
         total, rows = np.array(factor), np.flatnonzero(np.isfinite(factor))
         self.count(len(position))
         if not len(rows):

@@ -126,7 +126,7 @@ class Problem:
         """Numbers that change with the priors, the simulators or the summaries' definitions."""
         rng = np.random.default_rng(0)
         position = np.vstack([self.space.example, self.space.draw(200, rng)])
-        factor, parameters = self.space.evaluate(position)
+        factor, parameters = self.space.log_factor(position), self.space.parameters(position)
         rows = np.flatnonzero(np.isfinite(factor))[:8]
         parts = [position[rows].ravel(), rows, self.space.log_prior(position[:8])]
         for comparison, arguments in zip(self.comparisons, parameters, strict=True):

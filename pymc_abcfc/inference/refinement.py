@@ -86,7 +86,9 @@ def refine(
         wanted = effective_draws or max(chains * draws / (2 if target.noise else 1), 200)
         most = evaluations or math.ceil(_EVALUATIONS_PER_DRAW * wanted)
         while sample.size < wanted and (count := len(sample.position)) < most:
-            more = min(count * (1.03 * wanted / sample.size - 1), 2 * count, most - count)
+            # The rate is uncertain, so the last of the way is left for a later look.
+            needed = count * (wanted / sample.size - 1)
+            more = min(max(0.8 * needed, 0.03 * count), 2 * count, most - count)
             sample += _draw(proposal, target, math.ceil(more), rng)
 
     report = _report(sample, target) | {

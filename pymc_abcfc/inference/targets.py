@@ -6,6 +6,7 @@ the model itself fixes: potentials, ordinary likelihoods, and kernels with a sta
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Literal, get_args
 
 import numpy as np
@@ -25,8 +26,8 @@ class Target:
     def __post_init__(self) -> None:
         if self.kernel not in get_args(Kernel):
             raise ValueError(f"`kernel` is {self.kernel!r}. Give one of {get_args(Kernel)}.")
-        if not self.tolerance >= 0:
-            raise ValueError(f"`tolerance` is {self.tolerance}. Give a distance of 0 or more.")
+        if not (isinstance(self.tolerance, Real) and self.tolerance >= 0):
+            raise ValueError(f"`tolerance` is {self.tolerance!r}. Give a distance of 0 or more.")
 
     def log_weights(self, particles: Particles) -> np.ndarray:
         tempered = particles.log_ratio + self.beta * particles.log_factor

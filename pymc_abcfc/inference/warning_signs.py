@@ -82,7 +82,7 @@ def price_warning(model: pm.Model, problem: Problem, position: np.ndarray) -> st
         suspect = falls & ~(columns <= 0).any(axis=0) & (_roughness(columns) < 0.25)
         if not suspect.any():
             continue
-        parameters = problem.space.evaluate(position[:_PROBES])[1][index]
+        parameters = problem.space.parameters(position[:_PROBES])[index]
         simulator, rng = problem.comparisons[index].simulator, np.random.default_rng(0)
         if isinstance(simulator, BlackBox):
             with simulator.function.seeded(rng), np.errstate(all="ignore"):

@@ -7,9 +7,9 @@ from typing import Annotated, Any, TypeAlias, dataclass_transform
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Constant, Variable
 
+from pymc_abcfc._bridge.graphs import evaluate
 from pymc_abcfc.processes.equations import Equations
 from pymc_abcfc.processes.mistakes import placeholder
 from pymc_abcfc.processes.tracing import trace
@@ -139,7 +139,7 @@ def equations_of(process: Any) -> Equations:
 def _shape(value: Variable) -> tuple[int, ...]:
     if None not in value.type.shape:
         return value.type.shape
-    return tuple(map(int, value.shape.eval(mode=Mode("py", "fast_compile"))))
+    return evaluate(value).shape
 
 
 def _covariate_shape(series: Any) -> tuple[int, ...]:

@@ -72,5 +72,6 @@ class _LaggedProducts:
 
 
 def _about_the_mean(steps: int, sums: np.ndarray) -> np.ndarray:
-    mean, (products, ends) = sums[:, :1] / steps, np.split(sums[:, 1:], 2, axis=1)
-    return (products + mean * (ends - mean * (steps + np.arange(ends.shape[1])))) / steps
+    rows = np.divide(sums.T, steps, order="C")  # NumPy is slow along short rows.
+    mean, (products, ends) = rows[0], np.split(rows[1:], 2)
+    return (products + mean * (ends - mean * (1 + np.arange(len(ends))[:, None] / steps))).T

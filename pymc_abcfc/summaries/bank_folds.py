@@ -146,10 +146,9 @@ def own_names(discrete: bool) -> list[str]:
 
 
 def own_statistics(steps: int, sums: np.ndarray) -> np.ndarray:
+    rows = np.divide(sums.T, steps, order="C")
     ends = np.cumsum([6, 7, LAGS, len(LEVEL_WINDOWS), len(SIZE_WINDOWS)])
-    (e, ee, deviation, et, x, xx), shocks, lags, levels, sizes, rest = np.split(
-        sums.T / steps, ends
-    )
+    (e, ee, deviation, et, x, xx), shocks, lags, levels, sizes, rest = np.split(rows, ends)
     variance, size_variance = _variance(e, ee), _variance(x, xx)
     shocks[5] -= x * shocks[0]
     return np.vstack(

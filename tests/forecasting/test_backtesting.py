@@ -73,6 +73,26 @@ def test_nothing_after_an_origin_changes_its_forecast(sum_stat):
     assert (first["quantiles"][4] != second["quantiles"][4]).all()
 
 
+def test_refits_by_weighting_follow_the_exact_posterior():
+    """The draws are exact here, so each forecast has a closed form, until a break in the level."""
+    values = np.random.default_rng(0).normal(size=520)
+    values[500:] += 3.0
+    with pm.Model():
+        process = pma.ARMA(phi=0.0, mean=pm.Normal("level"))
+        pma.ProcessSimulator("y", process, sum_stat=pma.Moments(1), observed=values)
+        result = pma.backtest(500, quantiles=[0.5], draws=1000, **QUIET)
+    known = np.arange(500, 520)
+    means = values.cumsum()[known - 1] / (known + 1)
+    # By the end the level has moved 2.5 posterior standard deviations, of 0.045 each.
+    np.testing.assert_allclose(result["quantiles"][:, 0, 0], means, atol=0.01)
+    exact = stats.norm.logpdf(values[500:], means, np.sqrt(1 + 1 / (known + 1)))
+    np.testing.assert_allclose(result["log_score"][:, 0], exact, atol=0.04)
+    # Weights are worth exp(−shift²) of the draws, which is a half after about six such values.
+    simulated = np.flatnonzero(result["simulated"])
+    assert result["refitted"].all() and simulated[0] == 0
+    assert np.diff(simulated).min() >= 4 and np.diff(simulated).max() <= 9
+
+
 def test_an_interrupt_keeps_the_finished_origins(series, fit_mean):
     def fit(model, last, rng):
         if len(observed_process(model).series) == 33:

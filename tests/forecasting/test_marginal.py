@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from pymc_abcfc.forecasting.marginal import from_density, from_draws, log_mean_exp
+from pymc_abcfc.forecasting.marginal import from_density, from_draws
+from pymc_abcfc.inference.particles import log_mean_exp
 
 LEVELS = np.array([0.01, 0.05, 0.5, 0.99])
 
@@ -19,7 +20,7 @@ def normal_mixture(means, sigmas, seen=None):
     def log_density(points):
         if seen is not None:
             seen.append(len(points) * len(means))
-        return log_mean_exp(stats.norm.logpdf(points[:, None], means, sigmas))
+        return log_mean_exp(stats.norm.logpdf(points[:, None], means, sigmas).T)
 
     draws = np.random.default_rng(1).normal(np.resize(means, 2000), np.resize(sigmas, 2000))
     return from_density(log_density, draws, counts=False)

@@ -55,7 +55,7 @@ def test_the_kernel_is_pymcs_own_logp(pattern, options):
     problem = read_problem(model)
     position = np.array([[-0.7], [0.4]])
     summaries = problem.simulate(
-        position, problem.space.evaluate(position)[1], np.random.default_rng()
+        position, problem.space.parameters(position), np.random.default_rng()
     )
     logp = model.compile_logp([y], mode="FAST_COMPILE")
     np.testing.assert_allclose(

@@ -9,7 +9,7 @@ import pytest
 from pytensor.compile.mode import Mode
 from scipy.special import log_ndtr
 
-from pymc_abcfc._kernels import machine_code
+from pymc_abcfc._kernels import kernel, machine_code
 from pymc_abcfc._kernels.kernel import SlowPathWarning
 from pymc_abcfc._kernels.scan import Carry, Scan
 
@@ -100,6 +100,7 @@ def test_disk_cache_is_private_reused_and_rebuilt_when_damaged(tmp_path, monkeyp
     scan = Scan(parameters=[a], results=[a + 12.5])
 
     def run_as_a_new_process():
+        kernel._function.cache_clear()
         assert scan(1, parameters=[1.0]).results[0] == 13.5
         return len(compiled)
 
@@ -117,3 +118,22 @@ def test_each_lane_gets_its_row_of_results(size):
     scan = Scan(parameters=[a], results=[a * np.arange(1.0, size + 1)])
     (found,) = scan(21, parameters=VALUES[:1]).results
     np.testing.assert_allclose(found, np.outer(VALUES[0], np.arange(1.0, size + 1)))
+
+
+def test_roots_that_pair_off_keep_their_values_and_their_failures():
+    root = 2 * pt.sqrt(a)
+    z = 3 / root
+    graphs = [z * z, (z * z - 1) / root, (z * z / root - 1 / root) / root, -z * a, z + z * z]
+    values = np.array([0.3, 7.0, 1e-40, -1.0])
+    with np.errstate(invalid="ignore"):
+        r = 2 * np.sqrt(values)
+    expected = [9 / r**2, (9 / r**2 - 1) / r, (9 / r**3 - 1 / r) / r, -3 / r * values]
+    found = Scan(parameters=[a], results=graphs)(4, parameters=[values]).results
+    np.testing.assert_allclose(found, [*expected, 3 / r + 9 / r**2], rtol=1e-13)
+
+
+def test_a_rough_exponential_has_eight_digits():
+    values = np.linspace(-700, 700, 100_001)
+    scan = Scan(paths=[a], outputs=[pt.exp(a)], rough=True)
+    (found,) = scan(1, len(values), paths=[values]).outputs
+    np.testing.assert_allclose(found[0], np.exp(values), rtol=1e-8)

@@ -9,6 +9,9 @@ from pymc_abcfc.distributions.description import Description
 from pymc_abcfc.summaries import bind_summaries
 from pymc_abcfc.summaries.bank import StatisticBank
 
+SINGLE = 1e-5
+"""The rounding in a sum of hundreds of single-precision terms."""
+
 
 def bank(values):
     bound = bind_summaries(StatisticBank(), values.reshape(len(values), -1))
@@ -24,11 +27,14 @@ def test_statistics_equal_their_definitions():
     values = pma.simulate(pma.StochasticVolatility(0, 0.95, 0.3), 500, random_seed=0).to_numpy()[0]
     e = values - np.median(values)
     e /= np.abs(e[1:]).sum() / len(e)
-    scale = np.abs(e) + earlier_average(np.abs(e), 0.1, 1)
-    size, shock = np.log(scale / 2), e / scale
+    scale = e**2 + 2 * earlier_average(e**2, 0.2, 1)
+    size, shock = np.log(scale / 3), e / np.sqrt(scale)
+    memory = earlier_average(size, 1 / 6, 0) - earlier_average(size, 1 / 16, 0)
     expected = {
         "mean": e.mean(),
         "log variance": np.log(e.var()),
+        "log mean deviation": np.log(np.abs(e).mean()),
+        "score of size over 6 steps": np.mean(shock**2 * memory),
         "trend": np.cov(e, np.arange(500) / 500, ddof=0)[0, 1],
         "log variance of size": np.log(size.var()),
         "shock^3": np.mean(shock**3),
@@ -38,14 +44,14 @@ def test_statistics_equal_their_definitions():
         "variation of size over 45 steps": np.mean((size - earlier_average(size, 1 / 45, 0)) ** 2)
         / size.var(),
     }
-    np.testing.assert_allclose(bank(values)[list(expected)], list(expected.values()), atol=1e-6)
+    np.testing.assert_allclose(bank(values)[list(expected)], list(expected.values()), atol=SINGLE)
 
 
 @settings(derandomize=True, deadline=None, max_examples=20)
 @given(st.floats(-8, 8), st.floats(-1e6, 1e6), st.sampled_from([0.0, 0.99]))
 def test_units_and_level_change_nothing(log_unit, level, phi):
     values = pma.simulate(pma.ARMA(phi), 300, draws=2, random_seed=0).to_numpy().T
-    np.testing.assert_allclose(bank((values + level) * 10**log_unit), bank(values), atol=1e-6)
+    np.testing.assert_allclose(bank((values + level) * 10**log_unit), bank(values), atol=SINGLE)
 
 
 @pytest.mark.parametrize("wild", [0.0, 25.0, -14_000.0, 1e100])
