@@ -13,7 +13,13 @@ import numpy as np
 
 from pymc_abcfc._bridge.parameters import ParameterSpace
 from pymc_abcfc.inference.mixtures import Clusters, StudentMixture, extend_clusters
-from pymc_abcfc.inference.particles import Particles, effective_size, log_sum_exp, truncate
+from pymc_abcfc.inference.particles import (
+    Particles,
+    effective_size,
+    log_sum_exp,
+    roulette,
+    truncate,
+)
 from pymc_abcfc.inference.proposals import FittedProposal
 
 Reader = Callable[[np.ndarray], np.ndarray]
@@ -63,7 +69,9 @@ class AnchoredProposal:
     anchor: np.ndarray
     plain: FittedProposal
     guide: Guide | None = None
+    log_floor: float = -np.finfo(float).max
     log_ceiling: float = np.inf
+    """With the floor, the limits of a guided ratio, as in `FittedProposal`."""
 
     def draw_given(
         self, space: ParameterSpace, anchored: np.ndarray, rng: np.random.Generator
@@ -74,20 +82,22 @@ class AnchoredProposal:
         if self.guide is not None:
             position, log_guided = self.guide.propose(anchored, position, rng)
         log_plain = plain.mixture.log_density(position)
-        rows, kept = plain.thin(space.log_prior(position) - log_plain, rng)
-        log_ratio = np.full(len(position), -np.inf)
-        log_ratio[rows] = kept
+        log_ratio = np.minimum(space.log_prior(position) - log_plain, plain.log_ceiling)
         if self.guide is not None:
             odds = np.log1p(-_PLAIN_SHARE) + log_guided - log_plain
             log_ratio -= np.logaddexp(np.log(_PLAIN_SHARE), odds)
-        return position, np.minimum(log_ratio, self.log_ceiling)
+        rows, correction = roulette(log_ratio, (self if self.guide else plain).log_floor, rng)
+        kept = np.full(len(position), -np.inf)
+        kept[rows] = np.minimum(log_ratio[rows] + correction, self.log_ceiling)
+        return position, kept
 
-    def capped(
+    def limited(
         self, space: ParameterSpace, anchored: np.ndarray, factor: float, rng: np.random.Generator
     ) -> "AnchoredProposal":
         """With no ratio above `factor` times the median, as in truncated importance sampling."""
         log_ratio = self.draw_given(space, anchored[:_PROBES], rng)[1]
-        return replace(self, log_ceiling=np.median(log_ratio[log_ratio > -np.inf]) + np.log(factor))
+        low, median = np.quantile(log_ratio[log_ratio > -np.inf], [0.1, 0.5])
+        return replace(self, log_floor=low - 3, log_ceiling=median + np.log(factor))
 
 
 def choose_anchor(clusters: Clusters, particles: Particles) -> np.ndarray:

@@ -49,7 +49,8 @@ class FittedProposal:
     ) -> tuple[np.ndarray, np.ndarray]:
         position = self.mixture.draw(count, rng)
         log_ratio = space.log_prior(position) - self.mixture.log_density(position)
-        rows, log_ratio = self.thin(log_ratio, rng)
+        rows, correction = roulette(log_ratio, self.log_floor, rng)
+        log_ratio = np.minimum(log_ratio[rows] + correction, self.log_ceiling)
         return position.take(rows, axis=0), log_ratio
 
     def focused(self) -> "FittedProposal":
@@ -57,13 +58,6 @@ class FittedProposal:
         shares, means, covariances = astuple(self.clusters)
         mixture = StudentMixture(shares, means, 1.5 * covariances, np.full(len(shares), 12.0))
         return replace(self, mixture=mixture)
-
-    def thin(
-        self, log_ratio: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows to simulate, and their ratios between the floor and the ceiling."""
-        rows, correction = roulette(log_ratio, self.log_floor, rng)
-        return rows, np.minimum(log_ratio[rows] + correction, self.log_ceiling)
 
 
 Proposal = PriorProposal | FittedProposal

@@ -166,7 +166,7 @@ class SequentialSampler:
             if not (guide := fit(particles, previous.target.weights(particles), plain.clusters)):
                 return []
             proposal = AnchoredProposal(previous.anchor, plain, guide)
-            proposals.append(proposal.capped(problem.space, particles.anchored, ceiling, rng))
+            proposals.append(proposal.limited(problem.space, particles.anchored, ceiling, rng))
         return proposals
 
     def _fit_population(

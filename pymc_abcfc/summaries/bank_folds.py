@@ -23,7 +23,10 @@ from pymc_abcfc.summaries.statistic import FoldGraph
 LAGS = 5
 LEVEL_WINDOWS = (8, 40)
 SIZE_WINDOWS = (2, 6, 16, 45, 150)
+SHOCK_WINDOWS = (5, 25)
 _SCORES = 3
+_USUAL_SQUARE = 0.27
+"""About the mean of b², which centres the score."""
 _SCALE_DECAY = 0.8
 _USUAL_SCALE = 3.0
 """About the mean of e² + 2m on the log scale, which centres the size."""
@@ -118,6 +121,7 @@ class OwnSums:
             *((e - level) ** 2 for level in levels),
             *((x - size) ** 2 for size in sizes),
             *(square * (sizes[k] - sizes[k + 1]) for k in range(_SCORES)),
+            *((square - _USUAL_SQUARE) * fold.average(b, window) for window in SHOCK_WINDOWS),
         ]
         if self.discrete:
             matches = pt.eq(values[0], 0), pt.eq(values[0], fold.past(values[0]))
@@ -141,6 +145,7 @@ def own_names(discrete: bool) -> list[str]:
         *(f"variation over {window} steps" for window in LEVEL_WINDOWS),
         *(f"variation of size over {window} steps" for window in SIZE_WINDOWS),
         *(f"score of size over {window} steps" for window in SIZE_WINDOWS[:_SCORES]),
+        *(f"size after shocks over {window} steps" for window in SHOCK_WINDOWS),
         *(("zeros", "repeats") if discrete else ()),
     ]
 
