@@ -4,7 +4,8 @@ Stochastic volatility is fitted to 1,000 days and scored on the next 250. The ex
 second run of `refine` with other random numbers. `python -m benchmarks.accuracy` prints the table.
 """
 
-from collections.abc import Iterator
+import logging
+import warnings
 from typing import Any
 
 import numpy as np
@@ -13,21 +14,34 @@ import pymc as pm
 from arch.data import nasdaq, sp500, wti
 
 import pymc_abcfc as pma
-from benchmarks.timing import Row
 
 FITTED, HELD_OUT = 1000, 250
+SCORED_DRAWS = 1000
+"""More than the default, since in a crisis the score's own noise would hide a loss of 0.005."""
 # The series, the year in which the hold-out starts, and whether that is a crisis.
-WINDOWS = [
+DESIGNED_ON = [
     ("S&P 500", 2008, True),
-    ("S&P 500", 2018, False),
-    ("NASDAQ", 2005, False),
-    ("oil", 2012, False),
     ("NASDAQ", 2008, True),
     ("oil", 2008, True),
     ("S&P 500", 2013, False),
+    ("S&P 500", 2018, False),
+    ("NASDAQ", 2005, False),
     ("NASDAQ", 2016, False),
     ("oil", 1996, False),
     ("oil", 2004, False),
+    ("oil", 2012, False),
+]
+UNSEEN = [
+    ("oil", 1990, True),
+    ("S&P 500", 2011, True),
+    ("oil", 2015, True),
+    ("S&P 500", 2004, False),
+    ("S&P 500", 2015, False),
+    ("NASDAQ", 2010, False),
+    ("NASDAQ", 2013, False),
+    ("NASDAQ", 2017, False),
+    ("oil", 2000, False),
+    ("oil", 2017, False),
 ]
 
 
@@ -59,30 +73,26 @@ def volatility_model(observed: Any, sum_stat: Any = "auto") -> pm.Model:
 def losses(series: str, year: int) -> dict[str, float]:
     """The exact mean log score minus that of each method, in nats a day."""
     past, future = window(series, year)
-    quiet: dict[str, Any] = {"progressbar": False}
-    with volatility_model(past, pma.AuxiliaryScore("garch")):
-        fits = {"GARCH score": pma.sample_smc_abc(random_seed=1, **quiet)}
     with volatility_model(past):
-        fits["default"] = pma.sample_smc_abc(random_seed=1, **quiet)
-        fits["refined"] = pma.refine(fits["default"], random_seed=2, **quiet)
-        fits["exact"] = pma.refine(fits["refined"], random_seed=3, **quiet)
-        scores = {
-            name: float(pma.score_holdout(fit, future, random_seed=seed)["log_score"].mean())
-            for seed, (name, fit) in enumerate(fits.items())
-        }
-    exact = scores.pop("exact")
-    return {name: exact - score for name, score in scores.items()}
-
-
-def rows() -> Iterator[Row]:
-    for series, year, is_crisis in WINDOWS:
-        found = losses(series, year)
-        for method, most in {"default": 0.04 if is_crisis else 0.01, "refined": 0.005}.items():
-            # A forecast that beats the exact one has lost nothing.
-            loss = max(found[method], 1e-4)
-            yield Row(f"{series} {year}, {method} loss", "the most allowed", loss, most, 1, "nats")
+        fits = [pma.sample_smc_abc(random_seed=seed, progressbar=False) for seed in (1, 2, 3)]
+        refined = pma.refine(fits[0], random_seed=4, progressbar=False)
+        exact = pma.refine(refined, random_seed=5, progressbar=False)
+        scores = [
+            pma.score_holdout(fit, future, draws=SCORED_DRAWS, random_seed=seed)["log_score"].mean()
+            for seed, fit in enumerate([exact, refined, *fits])
+        ]
+    found = float(scores[0]) - np.array(scores[1:])
+    return {"default": found[1:].mean(), "worst seed": found[1:].max(), "refined": found[0]}
 
 
 if __name__ == "__main__":
-    table = {f"{series} {year}": losses(series, year) for series, year, _ in WINDOWS}
-    print(pd.DataFrame(table).T.round(4))
+    warnings.simplefilter("ignore")
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    print("| Hold-out | Default | Its worst seed | Limit | Refined |\n" + "| --- " * 5 + "|")
+    for series, year, is_crisis in DESIGNED_ON + UNSEEN:
+        default, worst, refined = losses(series, year).values()
+        limit = 0.04 if is_crisis else 0.01
+        print(
+            f"| {series}, {year} | {default:.3f} | {worst:.3f} | {limit} | {refined:.3f} |",
+            flush=True,
+        )

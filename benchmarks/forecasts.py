@@ -6,23 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 import pymc as pm
-from arch.data import sp500
 
 import pymc_abcfc as pma
+from benchmarks.accuracy import volatility_model, window
 from benchmarks.timing import Row, best_time
 from pymc_abcfc.filtering import run_filter
 from pymc_abcfc.forecasting.forecaster import DRAWS
 
 FITTED, EVERY = 1000, 10
-
-
-def volatility_model(returns: pd.Series) -> pm.Model:
-    with pm.Model() as model:
-        process = pma.StochasticVolatility(
-            pm.Uniform("mu", -3, 3), pm.Uniform("rho", 0.5, 0.995), pm.Uniform("sigma", 0.02, 1)
-        )
-        pma.ProcessSimulator("y", process, observed=returns)
-    return model
 
 
 def fit_from_prior(model: pm.Model, last: object = None, seed: object = 0) -> object:
@@ -74,19 +65,21 @@ def backtests(returns: pd.Series, repeats: int) -> Iterator[Row]:
     single = best_time(fit_and_forecast, 3)
     seconds, warm = zip(*(timed(seed) for seed in range(repeats)), strict=True)
     work = f"Backtest with {len(returns) - FITTED} daily refits"
-    yield Row(work, "25 fits and forecasts", min(seconds), 25 * single, 1)
+    yield Row(work, "25 fits and forecasts", np.mean(seconds), 25 * single, 1)
 
     cold = [timed(seed, refit_every=EVERY, fit=fit_from_prior)[1] for seed in range(repeats)]
-    loss, never = abs(np.mean(cold) - np.mean(warm)), timed(0, refit_every=None)[1]
+    loss, never = np.mean(cold) - np.mean(warm), timed(0, refit_every=None)[1]
     # Each day's fit has noise of its own, so the days give the spread of one run's mean.
     spread = np.sqrt(np.var(cold, axis=0, ddof=1).mean() / len(never))
-    work = "Mean log score, daily refits against refits from the prior"
-    yield Row(work, "twice the latter's spread between seeds", loss, 2 * spread, 1, "nats")
-    yield Row(work, "never refitting", loss, np.mean(cold) - never.mean(), 1, "nats")
+    work = f"Mean log score of daily refits ({np.mean(warm):.4f})"
+    against = f"that of refits from the prior ({np.mean(cold):.4f}); twice their spread"
+    yield Row(work, against, abs(loss), 2 * spread, 1, "nats")
+    yield Row(
+        work, "what never refitting loses", abs(loss), np.mean(cold) - never.mean(), 1, "nats"
+    )
 
 
-def rows(days: int = 250, repeats: int = 2) -> Iterator[Row]:
-    returns = 100 * np.log(sp500.load()["Adj Close"]).diff()
-    returns = pd.concat([returns[:"2007"][-FITTED:], returns["2008":][:days]])
+def rows(repeats: int = 3) -> Iterator[Row]:
+    returns = pd.concat(window("S&P 500", 2008))
     yield scoring(returns)
     yield from backtests(returns, repeats)

@@ -6,7 +6,8 @@ draws is added. NUTS pays for its tuning once. No side pays for compilation.
 
 import time
 from collections.abc import Callable, Iterator
-from importlib.util import find_spec
+from functools import partial
+from statistics import mean
 from typing import Any
 
 import arviz as az
@@ -70,17 +71,16 @@ def rows(steps: int = STEPS, tune: int = TUNE, draws: int = DRAWS) -> Iterator[R
     idata = fit(0)
     forecast = best_time(lambda: pma.sample_approximate_predictive(idata, 10, model=model), 2)
     # The number of stages varies with the seed, so these are means.
-    fits = [timed(lambda seed=seed: fit(seed)) for seed in (1, 2, 3)]  # type: ignore[misc]
-    default = sum(seconds for _, seconds in fits) / len(fits)
+    fits = [timed(partial(fit, seed)) for seed in range(1, 7)]
+    default = mean(seconds for _, seconds in fits)
     pma.refine(idata, effective_draws=1, random_seed=0, **quiet)  # To compile the filter.
-    _, refining = timed(
-        lambda: pma.refine(idata, effective_draws=EFFECTIVE, random_seed=0, **quiet)
-    )
+    refine = partial(pma.refine, effective_draws=EFFECTIVE, **quiet)
+    refining = mean(timed(partial(refine, fits[k][0], random_seed=k))[1] for k in range(2))
 
     exact = pma.exact_model(model)
-    peers = {"PyMC's NUTS": pymc_nuts} | ({"nutpie": nutpie_nuts} if find_spec("nutpie") else {})
+    peers = {"PyMC's NUTS": pymc_nuts, "nutpie": nutpie_nuts}
     for name, sample in peers.items():
         peer = sample(exact, tune, draws) + forecast
         work = f"Volatility, T = {steps:,}, fit and forecast"
         yield Row(work, name, default + forecast, peer, 60)
-        yield Row(f"{work}, with `refine`", name, default + refining + forecast, peer, 10)
+        yield Row(f"{work}, with `refine`", name, default + refining + forecast, peer, 5)

@@ -12,6 +12,7 @@ import numpy as np
 import pymc as pm
 
 import pymc_abcfc as pma
+from benchmarks.accuracy import volatility_model
 from benchmarks.timing import Row, best_time
 
 QUIET = {"random_seed": 0, "progressbar": False}
@@ -31,15 +32,7 @@ with pm.Model():
 
 
 def volatility(steps, sum_stat="auto"):
-    with pm.Model() as model:
-        priors = (
-            pm.Uniform("mu", -3, 3),
-            pm.Uniform("rho", 0.5, 0.995),
-            pm.Uniform("sigma", 0.02, 1),
-        )
-        process = pma.StochasticVolatility(*priors)
-        pma.ProcessSimulator("y", process, sum_stat, observed=RETURNS[:steps])
-    return model
+    return volatility_model(RETURNS[:steps], sum_stat)
 
 
 def core_rows() -> Iterator[Row]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pymc as pm
+from threadpoolctl import threadpool_limits
 
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
 from pymc_abcfc._kernels.pool import thread_map
@@ -133,7 +134,8 @@ def check_calibration(
         below, ties = (draws < truths[row]).sum(axis=0), (draws == truths[row]).sum(axis=0)
         return (below + tie_breaks[row] * (ties + 1)) / (kept + 1), draws.std(axis=0)
 
-    ranks, sd = map(np.array, zip(*thread_map(fit, range(datasets), cores), strict=True))
+    with threadpool_limits(1, user_api="blas"):
+        ranks, sd = map(np.array, zip(*thread_map(fit, range(datasets), cores), strict=True))
     off_centre = np.abs(2 * ranks - 1)
     tests = [kstest(u, "uniform", axis=0).pvalue for u in (ranks, off_centre)]
     p_values = np.minimum(2 * np.minimum(*tests), 1)

@@ -115,12 +115,6 @@ def test_model_choice_learns_what_tells_the_models_apart():
     assert np.diag(choice.confusion).min() > 0.85
 
 
-TOO_WIDE = pytest.mark.xfail(
-    reason="On this series the bank leaves the spread of rho about 1.2 times the exact one.",
-    raises=AssertionError,
-)
-
-
 def volatility():
     priors = pm.Uniform("mu", -3, 3), pm.Uniform("rho", 0.5, 0.995), pm.Uniform("sigma", 0.02, 1)
     return pma.StochasticVolatility(*priors), pma.StochasticVolatility(0, 0.9, 0.36)
@@ -137,9 +131,7 @@ def counts():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "family", [pytest.param(volatility, marks=TOO_WIDE), moving_average, counts]
-)
+@pytest.mark.parametrize("family", [volatility, moving_average, counts])
 def test_the_default_is_nearly_as_tight_as_the_exact_posterior(family):
     with pm.Model():
         process, truth = family()
