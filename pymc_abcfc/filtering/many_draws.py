@@ -85,6 +85,10 @@ class FilterRun:
     is_exact: bool
 
 
+def whole_lanes(particles: Any) -> np.ndarray:
+    return np.ceil(np.divide(particles, LANES)).astype(int) * LANES
+
+
 def run_filter(
     equations: Equations,
     parameters: Arrays,
@@ -98,6 +102,7 @@ def run_filter(
     keep: int = 0,
     means: bool = False,
     smooth: bool = False,
+    shares: np.ndarray | None = None,
     cores: int | None = None,
 ) -> FilterRun:
     """Filter `values` (steps, series; NaN for gaps) under each of `draws` parameter values.
@@ -105,15 +110,12 @@ def run_filter(
     `parameters` broadcast to (draws, ...) and `covariates` are (steps, ...). `start` is a seed, or
     the `end` of an earlier run to carry on from, with the same `particles`; that number is
     rounded up to whole lanes. Nothing up to a step depends on later values, except a kernel's
-    bandwidth, which is set from the values of the first run.
+    bandwidth, which is set from the values of the first run. A run from a seed that gives only the
+    likelihood may take `shares`: the part of the particles to use at each step.
     """
     if particles < 1:
         raise ValueError(f"`particles` is {particles}. Give 1 or more.")
-    count, size, steps = (
-        -(-particles // LANES) * LANES,
-        particle_layout(equations).size,
-        len(values),
-    )
+    count, size, steps = int(whole_lanes(particles)), particle_layout(equations).size, len(values)
     begins = not isinstance(start, Cloud)
     if not isinstance(start, Cloud):
         needs_kernel = equations.log_densities is None
@@ -135,6 +137,10 @@ def run_filter(
         8 * (reported + working + smooth * draws * steps * size),
         f"Filters of {steps:,} steps with {count:,} particles for {draws:,} draws",
     )
+    counts = np.full(steps + 1, count, np.int32)
+    if shares is not None:
+        counts[:-1] = whole_lanes(shares * count)
+        counts[-1] = counts[-2]
     job = _Job(
         equations,
         [
@@ -143,7 +149,7 @@ def run_filter(
         ],
         np.ascontiguousarray(values, dtype=float),
         {name: covariates[name] for name in equations.covariates},
-        *(start, begins, count, report_from, keep, means, smooth, cores),
+        *(start, begins, count, counts, report_from, keep, means, smooth, cores),
     )
     return _run_exactly(job) if is_exact else _run_particles(job)
 
@@ -157,6 +163,7 @@ class _Job:
     start: Cloud
     begins: bool
     count: int
+    counts: np.ndarray
     report_from: int
     keep: int
     means: bool
@@ -177,7 +184,7 @@ def _run_particles(job: _Job) -> FilterRun:
         "seeds": aligned_zeros(start.seeds.shape, np.int32),
         "particles": aligned_zeros((draws, rows, count)),
         "log_weights": aligned_zeros((draws, count)),
-        "log_totals": start.log_totals + np.log(count / before),
+        "log_totals": start.log_totals + np.log(job.counts[0] / before),
         "totals": np.zeros(draws),
         "report": np.empty((draws, steps - job.report_from, 2 + state.size * job.means)),
         "kept": np.empty((draws, steps - job.report_from, job.keep, size)),
@@ -186,13 +193,14 @@ def _run_particles(job: _Job) -> FilterRun:
     own["particles"][:, :size] = start.particles
     own["log_weights"][:], own["seeds"][:] = start.log_weights, start.seeds
     covariates = Layout(equations.covariates.values()).pack(job.covariates.values(), steps)
-    block = max(1, min(_TASK_SIZE // (count * steps), draws // (4 * count_cores(job.cores))))
+    block = max(1, min(_TASK_SIZE // int(job.counts.sum()), draws // (4 * count_cores(job.cores))))
 
     def run(first: int) -> None:
         kernel(
             **{name: array[first : first + block] for name, array in own.items()},
             draws=min(block, draws - first),
             count=count,
+            counts=job.counts,
             steps=steps,
             keep=job.keep,
             report_from=job.report_from,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
 from operator import add, or_
 
@@ -39,9 +39,10 @@ _RESAMPLE_BELOW = 0.5
 
 @dataclass(frozen=True)
 class _Swarm:
-    """One draw's particles, a row for each entry, and the working space around them."""
+    """One draw's first `count` particles, in rows of length `room`, and their working space."""
 
     count: Value
+    room: Value
     rows: int
     particles: Array
     log_weights: Array
@@ -52,9 +53,9 @@ class _Swarm:
     def move(self, step: Callable, log_total: Value, highest: Cell) -> None:
         """Advance each particle, and add the step's log weight to its normalised one."""
         with loop(self.count, LANES) as i:
-            entries, weight = step(lambda row: self.particles.load(row * self.count + i))
+            entries, weight = step(lambda row: self.particles.load(row * self.room + i))
             for row, entry in enumerate(entries):
-                self.particles[row * self.count + i] = constant(entry).spread()
+                self.particles[row * self.room + i] = constant(entry).spread()
             weight = self.log_weights.load(i) - log_total + weight
             self.log_weights[i] = weight = where(is_nan(weight), -math.inf, weight)
             highest.value = at_least(highest.value, weight)
@@ -68,7 +69,7 @@ class _Swarm:
             total.value += weight
             squares.value += weight * weight
             for row, cell in enumerate(sums):
-                entry = self.particles.load(row * self.count + i)
+                entry = self.particles.load(row * self.room + i)
                 cell.value += where(weight > 0, weight * entry, 0)
         whole, square, *moments = (across(add, cell.value) for cell in (total, squares, *sums))
         return whole, whole * whole / square, [moment / whole for moment in moments]
@@ -89,7 +90,7 @@ class _Swarm:
     def resample(self, rows: int) -> None:
         """Replace the first `rows` rows by those of the chosen particles."""
         with loop(constant(rows, I64)) as row:
-            entries = self.particles + row * self.count
+            entries = self.particles + row * self.room
             with loop(self.count) as i:
                 self.spare[i] = entries[self.chosen[i]]
             _copy(self.spare, entries, self.count)
@@ -113,8 +114,9 @@ def particle_layout(equations: Equations) -> Layout:
 def particle_kernel(equations: Equations, *, gaps: bool, means: bool, smooth: bool) -> Kernel:
     """The filter for a run of draws. `many_draws.py` describes the arrays.
 
-    With `smooth`, a last row holds each particle's place in the step before, `history` keeps all
-    the rows, and one line of ancestors is traced back into `paths`.
+    `counts` are the particles in use at each step and after the last, of the `count` that have
+    room. With `smooth`, all are in use, a last row holds each particle's place in the step before,
+    `history` keeps all the rows, and one line of ancestors is traced back into `paths`.
     """
     rule, particle = weighting(equations), particle_layout(equations)
     entries = [*equations.state.values(), *equations.values.values()]
@@ -134,7 +136,8 @@ def particle_kernel(equations: Equations, *, gaps: bool, means: bool, smooth: bo
             # Siblings lie side by side, so opposite shocks spread them well, at half the cost.
             open_streams(arrays["seeds"] + draw * STATE_SIZE, mirrored=True) as streams,
         ):
-            swarm = _Swarm(
+            whole = _Swarm(
+                count,
                 count,
                 rows,
                 arrays["particles"] + draw * rows * count,
@@ -146,6 +149,9 @@ def particle_kernel(equations: Equations, *, gaps: bool, means: bool, smooth: bo
             settled.hoist(graphs + ([equations.proposal.log_ratio] if equations.proposal else []))
 
             with loop(steps) as t:
+                swarm, following = (
+                    replace(whole, count=arrays["counts"][t + k].to(I64)) for k in (0, 1)
+                )
                 observed = [arrays["values"][t * series + k] for k in range(series)]
                 row = arrays["covariates"] + t * covariate_layout.size
                 now = settled.child(
@@ -193,18 +199,19 @@ def particle_kernel(equations: Equations, *, gaps: bool, means: bool, smooth: bo
                         swarm.choose(constant(1, I64), total, offset)
                         path = arrays["paths"] + draw * steps * particle.size
                         _trace_back(swarm, arrays["history"], path, steps)
-                with when(ess < count.to(F64) * _RESAMPLE_BELOW):
-                    swarm.choose(count, total, offset)
+                is_spent = ess < swarm.count.to(F64) * _RESAMPLE_BELOW
+                with when(is_spent | following.count.differs(swarm.count)):
+                    swarm.choose(following.count, total, offset)
                     # Without gaps, all the particles hold the same values.
-                    swarm.resample(rows if gaps or smooth else rows - series)
-                    arrays["log_totals"][draw] = log(count.to(F64))
+                    following.resample(rows if gaps or smooth else rows - series)
+                    arrays["log_totals"][draw] = log(following.count.to(F64))
 
     doubles = "fixed values covariates particles log_weights log_totals totals report kept"
     return Kernel(
         body,
         dict.fromkeys(("draws", "count", "steps", "keep", "report_from", "begins"), int)
         | dict.fromkeys((*doubles.split(), "spare", "history", "paths"), np.float64)
-        | {"seeds": np.int32, "chosen": np.int32, "weights": np.float32},
+        | {"seeds": np.int32, "counts": np.int32, "chosen": np.int32, "weights": np.float32},
     )
 
 

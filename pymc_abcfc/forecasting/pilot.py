@@ -79,7 +79,8 @@ def plan_filter(
     def distance(steps: int) -> np.ndarray:
         return np.abs(_last_means(run(steps)) - reference).mean(axis=0)
 
-    allowed = _NOISE_RATIO * distance(len(values)) + 1e-9 * np.abs(reference).mean(axis=0)
+    noise = np.abs(_last_means(run(_ESS_STEPS)) - _last_means(run(_ESS_STEPS))).mean(axis=0)
+    allowed = _NOISE_RATIO * noise + 1e-9 * np.abs(reference).mean(axis=0)
     while 2 * memory < len(values):
         # A state that counts the days of a cycle may agree from one start, but not from two.
         if all((distance(steps) <= allowed).all() for steps in (memory, memory + 1)):

@@ -8,6 +8,7 @@ import numpy as np
 
 _LEAST_LIMIT = 3.5
 _ROWS_PER_STATISTIC = 5
+_MOST_PROBES = 2500
 
 
 def misfit_noise(centred: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,7 +23,8 @@ def misfit_noise(centred: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray,
     if rows < _ROWS_PER_STATISTIC * size or size < 3:
         return noise, np.ones(size)
     precision = np.linalg.inv(centred.T @ centred / (rows - size) + 1e-8 * np.eye(size))
-    simulated = np.sort(np.abs(precision @ centred.T))[:, int(0.998 * (rows - 1))]
+    probes = centred[:: rows // _MOST_PROBES + 1]
+    simulated = np.sort(np.abs(precision @ probes.T))[:, int(0.998 * (len(probes) - 1))]
     # Under heavy tails, data from the model itself hold large surprises.
     limits = np.maximum(simulated / np.sqrt(np.diag(precision)), _LEAST_LIMIT)
     for _ in range(5 * size):

@@ -40,12 +40,15 @@ def fit_clusters(points: np.ndarray, weights: np.ndarray, rng: np.random.Generat
     # Symmetric modes may gain nothing from two clusters and much from four.
     while count <= min(max(4, 2 * len(best.shares)), _MOST_COMPONENTS, size / (5 * dimension + 5)):
         memberships = _seed_memberships(points / spread, weights, count, rng)
+        score = -np.inf
         for _ in range(_ITERATIONS):
             clusters = _maximise(points, memberships * weights, spread, size)
             terms = clusters.log_terms(points)
             total = log_sum_exp(terms)
             memberships = np.exp(terms - total)
-        score = size * weights @ total - cost * len(clusters.shares)
+            before, score = score, size * weights @ total - cost * len(clusters.shares)
+            if score + _ITERATIONS * (score - before) < best_score:
+                break  # At this pace it would not catch up.
         if score > best_score:
             best, best_score = clusters, score
         count *= 2
@@ -82,7 +85,7 @@ def _maximise(points: np.ndarray, weights: np.ndarray, spread: np.ndarray, size:
     centred = points.T - means[:, :, None]
     covariances = (centred * weights[:, None]) @ centred.transpose(0, 2, 1)
     borrowed = (1 / (1 + shares * size / (1 + points.shape[1])))[:, None, None] ** 2
-    covariances += borrowed * (np.tensordot(shares, covariances, 1) - covariances)
+    covariances += borrowed * (np.einsum("k,kpq->pq", shares, covariances) - covariances)
     variances = np.diagonal(covariances, axis1=1, axis2=2)
     covariances += (1e-10 * variances + 1e-12 * spread**2)[:, None] * np.eye(len(spread))
     return Clusters(shares, means, covariances)

@@ -22,6 +22,8 @@ _MOST_PARTICLES = 2**14
 _GOOD_SHARE = 0.4
 """A proposal is kept if its weights are worth this share of what a perfect one's would be."""
 _EVALUATIONS_PER_DRAW = 40
+_DRAWS_TO_REFIT = 50
+"""For each parameter, the effective draws that make a better proposal than the first."""
 _WORST_PARETO_K = 0.7
 
 
@@ -50,7 +52,8 @@ def refine(
         The effective sample size to reach over all chains. By default it is all the draws if the
         likelihood is exact, and half of them if it needs particles.
     particles
-        For each filter. By default, as many as give ln L̂ a standard deviation of 1, up to 16,384.
+        For each filter. By default, as many on average as give ln L̂ a standard deviation of 1, up
+        to 16,384, with more of them on the stretches that are noisiest.
     evaluations
         The most likelihoods for the final sample: by default 40 for each effective draw.
     cores
@@ -85,7 +88,11 @@ def refine(
         proposal, sample, steps = _find_proposal(target, start, particles, rng)
         wanted = effective_draws or max(chains * draws / (2 if target.noise else 1), 200)
         most = evaluations or math.ceil(_EVALUATIONS_PER_DRAW * wanted)
+        fitted_to = 0.0
         while sample.size < wanted and (count := len(sample.position)) < most:
+            if sample.size > max(_DRAWS_TO_REFIT * target.space.size, 2 * fitted_to):
+                fitted_to = sample.size
+                proposal = fit_mixture(sample.position, truncate(sample.weights), rng)
             # The rate is uncertain, so the last of the way is left for a later look.
             needed = count * (wanted / sample.size - 1)
             more = min(max(0.8 * needed, 0.03 * count), 2 * count, most - count)

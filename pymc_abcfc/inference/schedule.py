@@ -84,7 +84,8 @@ class Schedule:
         if any(record.passes > 1 for record in records) or self.settled(records[-1]):
             return False
         gain = records[-2].entropy - records[-1].entropy if len(records) > 1 else math.inf
-        near = warm or gain < _NEAR_GAIN * self.run.problem.space.size
+        near = gain < _NEAR_GAIN * self.run.problem.space.size
+        near |= warm or (len(records) > 2 and records[-1].tolerance_effect < 1)
         return near and self.can_afford(2 * self.chains * self.working_size * self.selection)
 
     def first(self, acceptance: float | None) -> Plan:
@@ -112,18 +113,23 @@ class Schedule:
             return "budget"
         if len(records) >= _MOST_STAGES:
             return Plan(affordable, self.final_size, last=True)
-        if passes > 1 and not was_guided(records):  # The first guide needs only a rough sample.
-            return self._within_budget(self.working_size * self.selection, affordable)
         selection = max(1 / last.acceptance, self.selection)
-        near = (1.7 if passes == 1 else 4) * NEGLIGIBLE
-        if self.run.seeks_tolerance and last.beta == 1 and last.tolerance_effect < near:
+        # A guide starts afresh, and takes a stage further than a plain proposal can.
+        near = {(1, 2): 0, (2, 2): 4 if was_guided(records) else 6}.get((last.passes, passes), 1.7)
+        if afresh := passes > 1 and not was_guided(records):
+            selection = self.selection
+        if (
+            self.run.seeks_tolerance
+            and last.beta == 1
+            and last.tolerance_effect < near * NEGLIGIBLE
+        ):
             # So near the end, a full-size stage that is a little stricter is likely to be the last.
             # A guided one is extended if it falls short.
             selection *= (last.tolerance_effect / NEGLIGIBLE) ** (1.5 if passes == 1 else 0)
             if self.draws * selection <= affordable:
                 return Plan(self.draws * selection, self.draws, last=True)
             return Plan(affordable, self.final_size, last=True)
-        if not (len(records) == 1 or records[-2].entropy - last.entropy > _SMALL_GAIN):
+        if not (afresh or len(records) == 1 or records[-2].entropy - last.entropy > _SMALL_GAIN):
             far = last.beta < 0.5 or last.tolerance_effect > 2.5 * NEGLIGIBLE
             selection *= 3 if far else 2
         return self._within_budget(self.working_size * selection, affordable)

@@ -86,7 +86,9 @@ class SequentialSampler:
         fitted = [x for x in proposals if isinstance(x, FittedProposal)]
         can_guide = self.guided and len(fitted) == len(proposals)
         sample = previous.sample
-        learns = can_guide and was_guided(records) and self.run.problem.learned.any()
+        # The last regression should be fitted near the posterior, and guided runs can't serve.
+        learns = was_guided(records) or (previous.anchor is not None and ending.last)
+        learns = learns and can_guide and bool(self.run.problem.learned.any())
         if learns and schedule.can_afford(size := schedule.learning_size(ending.last)):
             focused = [x.focused() for x in fitted]
             sample, _ = simulate_apart(self.run, len(records), focused, size)

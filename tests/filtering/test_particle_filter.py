@@ -302,3 +302,32 @@ def test_a_state_may_choose_among_stacked_distributions():
 
     found = pma.particle_filter(Chosen(), [0.5, 2.0])["log_likelihood"]
     np.testing.assert_allclose(found, [stats.norm.logpdf(0.5, 0, 3), stats.laplace.logpdf(2, 1)])
+
+
+class NoisyAutoregression(pma.Process):
+    def initial(self):
+        return {"x": pm.Normal.dist(0, 1 / 0.6)}
+
+    def transition(self, state, previous):
+        return {"x": pm.Normal.dist(0.8 * state["x"])}
+
+    def observation(self, state):
+        return pm.Normal.dist(state["x"])
+
+
+@pytest.mark.parametrize("shares", [None, np.resize([0.25, 1, 1, 0.5, 0.1], 12)])
+def test_the_likelihood_is_unbiased_however_the_particles_are_shared_out(shares):
+    values = np.random.default_rng(0).normal(0, 1.5, 12)
+    covariance = 0.8 ** np.abs(np.subtract.outer(*[np.arange(12)] * 2)) / 0.36 + np.eye(12)
+    run = run_filter(
+        NoisyAutoregression().equations,
+        {},
+        values[:, None],
+        {},
+        draws=40_000,
+        particles=64,
+        start=np.random.SeedSequence(0),
+        shares=shares,
+    )
+    ratios = np.exp(run.total - stats.multivariate_normal(cov=covariance).logpdf(values))
+    assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.03
