@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test test-all test-install lint docs bench
+.PHONY: demo test test-all test-install test-lowest lint docs bench
 
 demo: $(VENV)/installed
 	$(BIN)/python examples/sp500_forecast.py
@@ -16,6 +16,12 @@ test-all: test docs
 
 test-install: $(VENV)/installed
 	PATH="$(abspath $(BIN)):$$PATH" .ci/install
+
+test-lowest: $(VENV)/installed
+	$(BIN)/uv venv --quiet --clear --python python3.11 .venv-lowest
+	$(BIN)/uv pip compile --quiet --python .venv-lowest --resolution lowest-direct pyproject.toml \
+		| $(BIN)/uv pip install --quiet --python .venv-lowest --constraints - --editable ".[test]"
+	$(subst $(BIN),.venv-lowest/bin,$(PYTEST)) -m "not slow"
 
 docs: $(VENV)/installed
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build

@@ -31,6 +31,8 @@ _DISTANT = 1.0
 """In posterior standard deviations, which move identifying summaries by about one of theirs."""
 _SHARE = 1 / 3
 _GRID = 15
+_WITHOUT_NOISE = 20_000
+"""A longer fit of a deterministic simulator would shrink the draws until only rounding is left."""
 
 Parameters = Callable[[np.ndarray], pd.DataFrame]
 
@@ -110,7 +112,7 @@ def check_identification(
     problem, rng = read_problem(model), np.random.default_rng(seed_sequence(random_seed))
     problem = problem if summaries is None else problem.restrict(summaries)
     given = None if at is None else _read_point(problem, at, rng)
-    idata = _short_fit(model, replicates, cores, rng) if idata is None else idata
+    idata = _short_fit(model, problem, replicates, cores, rng) if idata is None else idata
     posterior, prior = posterior_positions(problem, idata, rng), _prior_positions(problem, rng)
     anchors = posterior[:_ANCHORS] if given is None else given
     repeats = max(4 * replicates // len(anchors), 40)
@@ -197,13 +199,17 @@ class _Search:
 
 
 def _short_fit(
-    model: pm.Model, replicates: int, cores: int | None, rng: np.random.Generator
+    model: pm.Model, problem: Problem, replicates: int, cores: int | None, rng: np.random.Generator
 ) -> Results:
+    simulations = max(SIMULATIONS_PER_REPLICATE * replicates, 5000)
+    one, other = replicate(problem, _prior_positions(problem, rng)[:1], 2, 0, cores)[0]
+    if problem.needs_tolerance and np.array_equal(one, other):
+        simulations = min(simulations, _WITHOUT_NOISE)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return sample_smc_abc(
             400,
             chains=1,
-            simulations=max(SIMULATIONS_PER_REPLICATE * replicates, 5000),
+            simulations=simulations,
             cores=cores,
             random_seed=rng,
             progressbar=False,

@@ -67,7 +67,8 @@ def backtest(
     horizon
         Steps ahead.
     window
-        The number of latest rows to fit. By default the window expands.
+        The number of latest rows to fit. Each window starts from the process's `initial()`, so that
+        must describe the state at any row. By default the window expands.
     refit_every
         Steps between fits, or None to fit once.
     quantiles, cumulative, draws, particles
@@ -118,9 +119,11 @@ def backtest(
             reach = every * max(int(_MOST_UPDATED * len(known)) // every if updates else 1, 1)
             span = slice(known.start, row)
             covariates = {name: x[span] for name, x in target.covariates.items()}
-            fitted = with_observed(whole, target.name, target.table[span], covariates)
-            refit = fit or partial(_fit_by_smc, simulations, reach, draws, cores, executor)
-            last = refit(fitted, last, np.random.default_rng(substream(seed, _FIT, row)))
+            # A constant window, as rare counts may give, can't be fitted. The last fit then stays.
+            if last is None or (pd.DataFrame(series.values[span]).nunique() > 1).all():
+                fitted = with_observed(whole, target.name, target.table[span], covariates)
+                refit = fit or partial(_fit_by_smc, simulations, reach, draws, cores, executor)
+                last = refit(fitted, last, np.random.default_rng(substream(seed, _FIT, row)))
             if not hasattr(last, "posterior"):
                 raise TypeError(f"`fit` returned {type(last).__name__}. Return the fit's results.")
             if last.posterior.attrs.get("stop_reason") == "interrupted":
@@ -141,12 +144,10 @@ def backtest(
         done = sum(map(len, blocks))
         warnings.warn(f"Interrupted after {done} of {len(series) - first} origins.", stacklevel=2)
     except Exception as error:
+        error.add_note(f"This came from the window that ends at {series.index[row - 1]}.")
         if blocks:
             error.finished = finished()  # type: ignore[attr-defined]
-            error.add_note(
-                f"This came from the window that ends at {series.index[row - 1]}. "
-                "The error's attribute `finished` holds the scores of the earlier origins."
-            )
+            error.add_note("The error's attribute `finished` holds the scores of earlier origins.")
         raise
     finally:
         bar.stop()

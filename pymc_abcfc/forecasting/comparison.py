@@ -74,6 +74,8 @@ def compare_forecasts(
     horizons = np.unique(np.asarray(horizon)).tolist()
     schedule = next((scores.attrs for scores in scored if "refit_every" in scores.attrs), {})
     cumulative = any(scores.attrs.get("cumulative") for scores in scored)
+    if horizons != [1] and cumulative and not all(x.attrs.get("cumulative") for x in scored):
+        raise ValueError("Only some rivals are scores of sums. Give all the same `cumulative`.")
     _check_origins(rivals)
 
     def scores_of(name: str, rival: Any) -> xr.Dataset:

@@ -94,7 +94,10 @@ class Forecaster:
 
     def filter(self, rows: range, plan: Plan, seed: np.random.SeedSequence) -> FilterRun:
         """The filter's report on the last of these rows."""
-        rows = self._from_first_value(rows[-plan.memory :] if plan.memory else rows)
+        seen = np.flatnonzero(~np.isnan(self.values[rows.start : rows.stop]).any(axis=1))
+        if plan.memory and plan.memory < len(seen):  # A gap does not help the filter to forget.
+            rows = rows[seen[-plan.memory] :]
+        rows = self._from_first_value(rows)
         return self._run(rows, plan.particles, seed, report_from=len(rows) - 1)
 
     def paths_after(

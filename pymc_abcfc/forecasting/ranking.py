@@ -1,5 +1,7 @@
 """Mean scores, their standard errors, Diebold-Mariano tests and the model confidence set."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import scipy
@@ -30,6 +32,14 @@ def rank_scores(
     scores: pd.DataFrame, *, name: str, horizon: int, size: float, rng: np.random.Generator
 ) -> pd.DataFrame:
     """The comparison table for scores with one row a date and one column a rival."""
+    if np.isneginf(scores).any().all():
+        possible = np.isfinite(scores).all(axis=1)
+        warnings.warn(
+            f"Every rival scores −∞ somewhere, so {(~possible).sum()} dates are left out of the "
+            'ranking. With `score="crps"` they would count.',
+            stacklevel=3,
+        )
+        scores = scores[possible]
     if len(scores) < FEWEST_SCORES:
         raise ValueError(
             f"Only {len(scores)} values were scored, too few for a standard error. "

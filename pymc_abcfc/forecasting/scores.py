@@ -1,5 +1,6 @@
 """Proper scores of a forecast, and the labelled arrays that hold them."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,6 +77,12 @@ def label_scores(
     rows: np.ndarray, coords: dict[str, Any], names: tuple[str, ...] | None, levels: np.ndarray
 ) -> xr.Dataset:
     """Rows from `assess`, whose axes are those of `coords` and then the series, as a Dataset."""
+    if impossible := np.isneginf(rows[..., 0]).sum():
+        warnings.warn(
+            f"{impossible} log scores are −∞: no particle could give those values, and the filter "
+            "read each as a gap. Raise `particles`, or give the observation a wider support.",
+            stacklevel=4,
+        )
     if names is None:
         rows = rows[..., 0, :]
     else:

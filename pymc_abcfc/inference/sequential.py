@@ -27,6 +27,8 @@ from pymc_abcfc.inference.stages import Population, Run, Stage, run_stage, simul
 
 _GUIDE_KEY = 2**29
 _LEAST_CEILING = 15.0
+_RELAPSE = 1.5
+"""A rise in entropy, for each parameter, that no mere correction of the last stage explains."""
 
 
 class SequentialSampler:
@@ -66,7 +68,8 @@ class SequentialSampler:
             refuse_raw_noise(run)
         try:
             while isinstance(stage := self._next_stage(), Stage):
-                population = self._advance(stage)
+                if (population := self._advance(stage)) is None:
+                    return "budget"
                 if checkpoint:
                     checkpoint.save(Progress(run.seed, self.records, population, run.budget.spent))
         except KeyboardInterrupt:
@@ -114,7 +117,8 @@ class SequentialSampler:
             extend if guided and plan.last and self.run.seeks_tolerance else None,
         )
 
-    def _advance(self, stage: Stage) -> Population:
+    def _advance(self, stage: Stage) -> Population | None:
+        """The stage's result, or None if it spent the budget on one far worse than the last."""
         run = self.run
         population = run_stage(run, stage)
         fitted = self._fit_population(population, self.records)
@@ -123,6 +127,11 @@ class SequentialSampler:
             clusters = fitted[0].clusters if fitted[0] else None
             effect = tolerance_effect(run.problem, population, clusters)
         entropy = float(np.mean([proposal.entropy if proposal else np.nan for proposal in fitted]))
+        # Short of draws, the tolerance may have opened up until it accepts the prior.
+        short = stage.last and run.seeks_tolerance and population.size < stage.size
+        rise = entropy - self.records[-1].entropy if self.records else 0.0
+        if short and rise > _RELAPSE * run.problem.space.size:
+            return None
         record = record_stage(run, population, effect, entropy)
         self.population, self.fitted, self.records = population, fitted, (*self.records, record)
         reached = (

@@ -48,9 +48,12 @@ def plot_forecast(
     `history` is the number of past values to show, and `future` holds the values that came. Where
     the calendar is unknown, the dates come from `future`, or else the axis counts steps.
     """
-    groups = groups_of(forecast)
+    groups = {} if isinstance(forecast, xr.Dataset) else groups_of(forecast)
     if "observed_variable" not in groups.get("predictions", xr.Dataset()).attrs:
-        raise ValueError("`forecast` must be a result of `sample_approximate_predictive`.")
+        raise ValueError(
+            "`forecast` must be a result of `sample_approximate_predictive`. For scores, use "
+            "`plot_pit` or `forecast_table`."
+        )
     name = groups["predictions"].attrs["observed_variable"]
     draws, past = (select(groups[x][name], series) for x in ("predictions", "observed_data"))
     steps = draws.sizes["time"]

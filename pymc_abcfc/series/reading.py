@@ -156,7 +156,8 @@ def read_covariate(
         if (rows < 0).any():
             raise ValueError(
                 f"{name} has no row for {index[rows.argmin()]}. "
-                "A covariate needs a value at every step of the series."
+                "A covariate needs a value at every step: extend it, or for steps after the data "
+                "give them as `covariates=`."
             )
         table = table.iloc[rows]
     elif len(table) != len(index):

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_sound_fit_passes_also_from_a_file(ma2_model, fit, tmp_path):
     model = ma2_model(2)
     fit(model, simulations=100_000).to_netcdf(tmp_path / "fit.nc")
-    report = pma.diagnose(xr.load_datatree(tmp_path / "fit.nc"), model=model, random_seed=0)
+    report = pma.diagnose(xr.open_datatree(tmp_path / "fit.nc"), model=model, random_seed=0)
     assert report.ok and repr(report).startswith("No problem found by the 6 checks")
     assert report["identification"].details.identified
 

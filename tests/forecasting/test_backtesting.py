@@ -145,3 +145,49 @@ def test_an_error_keeps_the_finished_origins(series, fit_mean):
 def test_a_start_that_is_no_date_is_refused(series, start):
     with level_model(series), pytest.raises(ValueError, match="`start` is"):
         pma.backtest(start)
+
+
+class HiddenWalk(pma.Process):
+    rho: pma.Parameter
+
+    def initial(self):
+        return {"x": pm.Normal.dist(0, 5)}
+
+    def transition(self, state, previous):
+        return {"x": pm.Normal.dist(self.rho * state["x"], 0.2)}
+
+    def observation(self, state):
+        return pm.Normal.dist(state["x"], 0.5)
+
+
+def test_a_gap_longer_than_the_filters_memory_keeps_the_data_before_it(posterior):
+    values = np.random.default_rng(0).normal(6, 0.5, 350)
+    values[280:349] = np.nan
+    with pm.Model():
+        pma.ProcessSimulator("y", HiddenWalk(pm.Uniform("rho", 0.9, 1.1)), observed=values)
+        options = {"refit_every": 12, "quantiles": [0.5], "fit": lambda *_: posterior(rho=[1.0])}
+        result = pma.backtest(300, **options, **QUIET)
+    np.testing.assert_allclose(result["quantiles"], values[270:280].mean(), atol=0.5)
+
+
+def test_a_constant_window_keeps_the_last_fit(series, fit_mean):
+    series.iloc[22:] = 0.0
+    with level_model(series):
+        result = pma.backtest(25, window=8, fit=fit_mean, quantiles=[0.5], **QUIET)
+    np.testing.assert_allclose(result["quantiles"][4:], series.iloc[21] / 16, atol=1e-4)
+
+
+def test_impossible_values_warn_and_do_not_decide_a_ranking(posterior):
+    class Capped(pma.Process):
+        p: pma.Parameter
+
+        def observation(self, state):
+            return pm.Binomial.dist(5, self.p)
+
+    counts = np.random.default_rng(0).binomial(5, 0.5, 80)
+    counts[60] = 9
+    with pm.Model(), pytest.warns(UserWarning, match="1 log scores are −∞"):
+        pma.ProcessSimulator("y", Capped(pm.Uniform("p")), observed=counts[:40])
+        rivals = {str(p): pma.score_holdout(posterior(p=[p]), counts[40:]) for p in (0.9, 0.5)}
+    with pytest.warns(UserWarning, match="1 dates are left out"):
+        assert list(pma.compare_forecasts(rivals)["in_mcs"].items()) == [("0.5", 1), ("0.9", 0)]

@@ -87,8 +87,9 @@ def test_another_runs_checkpoint_is_refused_and_kept(tmp_path, change, message):
 
 def test_other_files_are_never_overwritten(tmp_path):
     (tmp_path / "notes.nc").write_text("notes")
-    xr.Dataset({"x": 1}).to_netcdf(tmp_path / "data.nc")
-    xr.Dataset(attrs={"kind": "checkpoint", "format_version": 99}).to_netcdf(tmp_path / "new.nc")
+    xr.Dataset({"x": 1}).to_netcdf(tmp_path / "data.nc", engine="h5netcdf")
+    newer = xr.Dataset(attrs={"kind": "checkpoint", "format_version": 99})
+    newer.to_netcdf(tmp_path / "new.nc", engine="h5netcdf")
     for name, message in {
         "notes": "not a readable",
         "data": "not a checkpoint",

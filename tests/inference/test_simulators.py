@@ -63,7 +63,7 @@ def test_useless_output_is_refused(sample, simulator, error, message):
 
 
 def fails_above_three(rng, mu, size):
-    if np.any(np.asarray(mu) > 3):
+    if np.max(np.asarray(mu).reshape(-1)) > 3:
         raise ZeroDivisionError("too large")
     return mu + rng.normal(0, 1, size)
 
@@ -151,6 +151,23 @@ def test_epsilon_on_a_deterministic_simulator_is_noise(sample):
     with model_of(lambda rng, mu, size: np.full(size, mu), observed=data, epsilon=4):
         idata = sample(**QUIET)
     assert_follows(idata, "mu", normal_posterior(1.5, 16 / 40))
+
+
+@pytest.mark.filterwarnings("ignore:The (budget|draws)")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_deterministic_fit_that_runs_into_rounding_keeps_its_solutions(seed):
+    with pm.Model():
+        pma.Simulator(
+            "y",
+            lambda rng, x, size: x ** np.array([1, 2]),
+            pm.Normal("x", shape=2),
+            sum_stat="identity",
+            vectorized=True,
+            observed=[1.0, 1.0],
+        )
+        options = QUIET | {"random_seed": seed, "chains": 1, "simulations": 100_000}
+        draws = pma.sample_smc_abc(400, **options).posterior["x"]
+    np.testing.assert_allclose(abs(draws), 1, atol=1e-3)
 
 
 @every_sampler
