@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr
 
 from pymc_abcfc._bridge.parameters import ParameterSpace
 from pymc_abcfc.inference.mixtures import Clusters, StudentMixture, extend_clusters
@@ -31,6 +32,24 @@ _LEAST_GAIN = 2.5
 _DRAWS_PER_COLUMN = 4
 _OUTLIER = 8.0
 _PROBES = 400
+_SCORES = np.array([-_OUTLIER, -2, -1, 0, 1, 2, _OUTLIER])
+
+
+@dataclass(frozen=True)
+class _NormalScores:
+    """Bends each column to be near a standard normal, as a logarithm does for a variance."""
+
+    knots: np.ndarray
+
+    @classmethod
+    def fit(cls, columns: np.ndarray) -> "_NormalScores":
+        knots = np.quantile(columns, ndtr(_SCORES[1:-1]), axis=0)
+        ends = knots[[0, -1]] + (_SCORES[-1] - _SCORES[-2]) * (knots[[0, -1]] - knots[[1, -2]])
+        return cls(np.vstack([ends[0], knots, ends[1]]))
+
+    def __call__(self, columns: np.ndarray) -> np.ndarray:
+        pairs = zip(columns.T, self.knots.T, strict=True)
+        return np.nan_to_num(np.column_stack([np.interp(x, knots, _SCORES) for x, knots in pairs]))
 
 
 @dataclass(frozen=True)
@@ -38,8 +57,7 @@ class Guide:
     """q(θ | s₀), as linear regressions with heavy-tailed errors, among which s₀ chooses."""
 
     read: Reader
-    centre: np.ndarray
-    scale: np.ndarray
+    scores: _NormalScores
     gates: StudentMixture
     means: np.ndarray
     slopes: np.ndarray
@@ -49,17 +67,23 @@ class Guide:
         self, anchored: np.ndarray, others: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """A position for each row, which now and then is that of `others`, and ln q at each."""
-        shown = _tamed((self.read(anchored) - self.centre) / self.scale)
+        shown = self.scores(self.read(anchored))
         log_gates = self.gates.log_parts(shown)
         log_gates -= log_sum_exp(log_gates)
         centres = self.means[:, None] + (shown - self.gates.means[:, None]) @ self.slopes
         chosen = (np.exp(log_gates[:-1]).cumsum(axis=0) < rng.random(len(shown))).sum(axis=0)
         guided, position = rng.random(len(shown)) > _PLAIN_SHARE, others.copy()
+        # A line is furthest from a curve at its ends, so unusual noise gets a wider error.
+        excess = (shown**2).sum(axis=1, keepdims=True) - shown.shape[1]
+        widths = np.sqrt(1 + excess.clip(0) / (2 * shown.shape[1] ** 0.5))
         for k, errors in enumerate(self.errors):
             rows = np.flatnonzero(guided & (chosen == k))
-            position[rows] = centres[k, rows] + errors.draw(len(rows), rng)
-        parts = [x.log_density(position - c) for x, c in zip(self.errors, centres, strict=True)]
-        return position, log_sum_exp(log_gates + parts)
+            position[rows] = centres[k, rows] + widths[rows] * errors.draw(len(rows), rng)
+        parts = [
+            errors.log_density((position - centre) / widths)
+            for errors, centre in zip(self.errors, centres, strict=True)
+        ]
+        return position, log_sum_exp(log_gates + parts) - position.shape[1] * np.log(widths[:, 0])
 
 
 @dataclass(frozen=True)
@@ -127,11 +151,14 @@ def fit_guide(
     finite = columns[np.isfinite(columns).all(axis=1)]
     if min(count, len(finite)) < _DRAWS_PER_COLUMN * (size + 2 * width):
         return None
-    centre = np.median(finite, axis=0)
-    scale = np.abs(finite - centre).mean(axis=0)
+    scores, centre = _NormalScores.fit(finite[:, :width]), np.median(finite[:, width:], axis=0)
+    scale = np.abs(finite[:, width:] - centre).mean(axis=0)
     scale[scale == 0] = 1
+    misses = np.nan_to_num((columns[:, width:] - centre) / scale).clip(-_OUTLIER, _OUTLIER)
     # A little noise keeps summaries that are constant or alike from making the fit singular.
-    columns = _tamed((columns - centre) / scale) + 1e-3 * rng.standard_normal(columns.shape)
+    columns = np.hstack([scores(columns[:, :width]), misses]) + 1e-3 * rng.standard_normal(
+        columns.shape
+    )
     clusters = extend_clusters(clusters, np.hstack([particles.position, columns]), weights)
     means, shown, reached = np.split(clusters.means, [size, size + width], axis=1)
     joint, last = clusters.covariances, size + width
@@ -147,12 +174,12 @@ def fit_guide(
     blurred[:, last:, last:] /= precision
     slopes, spread = _regress(blurred, size, size, count)
     if centred:
-        shift = (-centre[width:] / scale[width:] - reached) / precision
+        shift = (-centre / scale - reached) / precision
         means = means + np.einsum("kd,kdp->kp", shift, slopes[:, width:])
     degrees = np.full(len(joint), 6.0)
     gates = StudentMixture(clusters.shares, shown, joint[:, size:last, size:last], degrees)
     errors = list(map(_errors, spread))
-    return Guide(read, centre[:width], scale[:width], gates, means, slopes[:, :width], errors)
+    return Guide(read, scores, gates, means, slopes[:, :width], errors)
 
 
 def _regress(
@@ -163,10 +190,6 @@ def _regress(
     slopes = np.linalg.solve(covariances[:, first:, first:], links)
     left = covariances[:, :size, :size] - links.transpose(0, 2, 1) @ slopes
     return slopes, left * count / (count - 2 * links.shape[1])
-
-
-def _tamed(scaled: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(scaled).clip(-_OUTLIER, _OUTLIER)
 
 
 def _errors(covariance: np.ndarray) -> StudentMixture:

@@ -22,7 +22,9 @@ def misfit_noise(centred: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray,
     noise = np.zeros(size)
     if rows < _ROWS_PER_STATISTIC * size or size < 3:
         return noise, np.ones(size)
-    precision = np.linalg.inv(centred.T @ centred / (rows - size) + 1e-8 * np.eye(size))
+    covariance = centred.T @ centred / (rows - size) + 1e-8 * np.eye(size)
+    precision = np.linalg.inv(covariance)
+    fresh = np.diag(precision).copy()
     probes = centred[:: rows // _MOST_PROBES + 1]
     simulated = np.sort(np.abs(precision @ probes.T))[:, int(0.998 * (len(probes) - 1))]
     # Under heavy tails, data from the model itself hold large surprises.
@@ -35,4 +37,8 @@ def misfit_noise(centred: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray,
         column, squared = precision[worst].copy(), (surprise[worst] / limits[worst]) ** 2
         noise[worst] += (squared - 1) / column[worst]
         precision -= np.outer(column, column) * (1 - 1 / squared) / column[worst]
+        if (np.diag(precision) < 1e-6 * fresh).any():  # The update has cancelled too many digits.
+            units = np.outer(*[(1 + noise) ** -0.5] * 2)
+            precision = units * np.linalg.inv(units * (covariance + np.diag(noise)))
+            fresh = np.diag(precision).copy()
     return noise, np.clip(1 - noise * np.diag(precision), 0, 1)

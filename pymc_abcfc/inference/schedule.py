@@ -143,8 +143,6 @@ class Schedule:
     def narrowing(self, last: StageRecord) -> float:
         """The share of the last tolerance that a guided stage should aim at."""
         reach = 0.3 ** (1 / min(self.run.problem.space.size, 3))
-        if not self.run.seeks_tolerance:
-            return max(self.run.goal.tolerance / last.tolerance, reach) if last.tolerance else 1
         return min(max(math.sqrt(NEGLIGIBLE / max(last.tolerance_effect, 1e-3)), reach), 1)
 
     def _within_budget(self, proposed: float, affordable: float) -> Plan:

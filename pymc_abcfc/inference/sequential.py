@@ -35,7 +35,8 @@ class SequentialSampler:
     """If `guided`, and the simulators allow it, its last stages use the proposals of `guides`."""
 
     def __init__(self, run: Run, draws: int, chains: int, guided: bool = True) -> None:
-        self.run, self.guided = run, guided and run.problem.can_be_guided
+        # Under a tolerance much below the one that we seek, a guide would miss the tails.
+        self.run, self.guided = run, guided and run.seeks_tolerance and run.problem.can_be_guided
         self.schedule = Schedule(run, draws, chains)
         self.outline = prior_outline(run.problem.space)
         self.records: tuple[StageRecord, ...] = ()
@@ -114,7 +115,7 @@ class SequentialSampler:
             metric,
             previous.target.beta,
             sample if guided else None,
-            extend if guided and plan.last and self.run.seeks_tolerance else None,
+            extend if guided and plan.last else None,
         )
 
     def _advance(self, stage: Stage) -> Population | None:
@@ -187,7 +188,7 @@ class SequentialSampler:
         rng = np.random.default_rng(substream(run.seed, len(earlier)))
         # A guide lowers the tolerance so quickly that a proposal must look ahead to keep up.
         given_up = population.anchor is None and any(record.passes > 1 for record in earlier)
-        looks_ahead = self.guided and run.seeks_tolerance and not given_up
+        looks_ahead = self.guided and not given_up
         return [
             fit_proposal(
                 run.problem.space,

@@ -17,7 +17,7 @@ from pymc_abcfc.inference.distances import Metric, fit_metric
 from pymc_abcfc.inference.guides import AnchoredProposal
 from pymc_abcfc.inference.particles import Particles, join
 from pymc_abcfc.inference.problem import Problem
-from pymc_abcfc.inference.proposals import Proposal
+from pymc_abcfc.inference.proposals import PriorProposal, Proposal
 from pymc_abcfc.inference.targets import Kernel, Target, strictest_target
 from pymc_abcfc.inference.workers import Workers
 
@@ -25,6 +25,7 @@ SAMPLE_SIZE = 2000
 MOST_TO_LEARN_FROM = 50_000
 _LEARNING_KEY = 2**30
 _FEWEST_AT_GOAL = 50
+_MOST_ACCEPTED = 0.7
 _VALUES_IN_ROUND = 2**24
 _STEPS_IN_BLOCK = 2.5e6
 """Enough to hide the Python work around a block."""
@@ -126,7 +127,14 @@ class Run:
 def run_stage(run: Run, stage: Stage) -> Population:
     """Simulate in rounds. Each round's target sieves the next, which keeps memory small."""
     goal, population = run.goal, _first_round(run, stage)
-    limit, target = stage.proposed, population.target
+    limit, widest = stage.proposed, math.inf
+    if run.seeks_tolerance and not isinstance(stage.proposals[0], PriorProposal):
+        # One heavy weight can make the effective size grow only where the guards reach the prior.
+        widest = np.quantile(
+            np.concatenate([p.distance for p in population.chains]), _MOST_ACCEPTED
+        )
+    target = replace(population.target, tolerance=min(population.target.tolerance, widest))
+    population = replace(population, target=target)
     while (at_goal := goal.least_size(population.chains)) < stage.size:
         done = population.proposed
         if done >= limit and stage.extend:
@@ -138,7 +146,7 @@ def run_stage(run: Run, stage: Stage) -> Population:
             break
         chains = population.chains
         if target.least_size(chains) < stage.size:
-            target = replace(target, tolerance=math.inf)
+            target = replace(target, tolerance=widest)
         sieves = [_sieve(target, particles) for particles in chains]
         if target.kernel == "indicator":
             chains = tuple(p[p.distance <= target.tolerance] for p in chains)
@@ -147,6 +155,7 @@ def run_stage(run: Run, stage: Stage) -> Population:
         )
         chains = tuple(map(join, zip(chains, found, strict=True)))
         target = strictest_target(chains, stage.size, goal, stage.beta)
+        target = replace(target, tolerance=min(target.tolerance, widest))
         population = replace(
             population,
             chains=chains,

@@ -14,6 +14,7 @@ from pymc_abcfc.summaries.statistic import Statistic, Summary, complete_rows, la
 
 # Pairs grow with the square of the number of series, so beyond this only neighbours are paired.
 _MOST_PAIRED = 4
+_LEAST_NOISE = 0.05
 
 
 @dataclass(frozen=True)
@@ -71,14 +72,15 @@ class StatisticBank(Summary):
         scales = [
             [0.0, 1.0, 0.0] if self.standardised else folds.standardisation(x) for x in columns
         ]
-        statistics = []
+        statistics, alone = [], len(own) == 1 and not (self.covariates or self.standardised)
         for k, values in enumerate(columns):
             discrete = not self.standardised and _is_discrete(values)
+            single = alone and _is_noisy(values)
             names = [label(data, k, name) for name in folds.own_names(discrete)]
             finish = partial(folds.own_statistics, len(values))
             if len(values):
                 statistics.append(
-                    Statistic(names, (k,), finish, folds.OwnSums(discrete), scales[k])
+                    Statistic(names, (k,), finish, folds.OwnSums(discrete, single), scales[k])
                 )
         for a, b in combinations(own, 2):
             steps = len(complete_rows(data, (a, b)))
@@ -106,6 +108,19 @@ class StatisticBank(Summary):
             folds.CovariateSums(),
             [*scales, *(x[present].mean() for x in self.covariates.values())],
         )
+
+
+def _is_noisy(values: np.ndarray) -> bool:
+    """Whether single precision will do. Faint noise shows only in differences of large sums."""
+    if len(values) < 10 * folds.LAGS:
+        return False
+    *past, now = np.lib.stride_tricks.sliding_window_view(values - values.mean(), folds.LAGS + 1).T
+
+    def unexplained(regressors: np.ndarray) -> float:
+        return float(np.var(now - regressors @ np.linalg.lstsq(regressors, now)[0]))
+
+    lags = np.column_stack([np.ones(len(now)), *past])
+    return unexplained(lags) > max(_LEAST_NOISE * unexplained(lags[:, [0, -1]]), 1e-4 * now.var())
 
 
 def _is_discrete(values: np.ndarray) -> bool:

@@ -5,8 +5,6 @@ average of the earlier e², each step then splits into a *size* xₜ = ln(eₜ²
 *shock* bₜ = eₜ / √(eₜ² + 2mₜ). Both are tame under any tails, and blind to exact zeros. Up to a
 constant, b² is the score in ln mₜ of a GARCH model with Student-t errors, so its products with the
 earlier sizes are that auxiliary model's scores for more memory.
-
-All this is in single precision, whose rounding is far below the statistics' own noise.
 """
 
 from collections.abc import Sequence
@@ -36,10 +34,13 @@ _LEAST_SCALE, _MOST_SCALE = 1e-9, 1e12
 class _Recursion:
     """Collects a fold's constants, carries and named sums."""
 
-    def __init__(self, seen: Variable) -> None:
-        self.seen = seen
+    def __init__(self, single: bool = False) -> None:
+        self.single = single
         self.constants: list[Variable] = []
         self.carries: list[Carry] = []
+
+    def rounded(self, x: Variable) -> Variable:
+        return single(x) if self.single else x
 
     def constant(self) -> Variable:
         self.constants.append(pt.dscalar())
@@ -49,25 +50,25 @@ class _Recursion:
         """Σ decayᵏ xₜ₋₁₋ₖ: with no decay, the value one step earlier."""
         total = pt.dscalar()
         update = decay * total + x if decay else x
-        self.carries.append(Carry(total, pt.constant(first, dtype="float64"), update, single=True))
+        self.carries.append(Carry(total, pt.constant(first, dtype="float64"), update, self.single))
         return total
 
     def average(self, x: Variable, window: int) -> Variable:
         """The exponential moving average of x over the earlier steps."""
         average = pt.dscalar()
         update = average + (x - average) * (1 / window)
-        self.carries.append(Carry(average, pt.zeros(()), update, single=True))
+        self.carries.append(Carry(average, pt.zeros(()), update, self.single))
         return average
 
     def read(self, value: Variable) -> "_Column":
         """Takes the constants that `standardisation` gives."""
         centre, inverse_scale, phi = self.constant(), self.constant(), self.constant()
         # The offset keeps averages over a run of zeros from the slow, subnormal numbers.
-        u = single((value - centre) * inverse_scale + _LEAST_SCALE)
+        u = self.rounded((value - centre) * inverse_scale + _LEAST_SCALE)
         u = pt.clip(u, -_MOST_SCALE, _MOST_SCALE)
         before, gain = self.past(u), pt.dscalar()
-        self.carries.append(Carry(gain, pt.sqrt(1 - phi**2), pt.ones(()), single=True))
-        e = gain * u - single(phi) * before
+        self.carries.append(Carry(gain, pt.sqrt(1 - phi**2), pt.ones(()), self.single))
+        e = gain * u - self.rounded(phi) * before
         recent = self.past(e * e, _SCALE_DECAY, first=1 / (1 - _SCALE_DECAY))
         scale = e * e + (2 * (1 - _SCALE_DECAY) * recent + _LEAST_SCALE**2)
         return _Column(before, e, pt.log(scale * (1 / _USUAL_SCALE)), e / pt.sqrt(scale))
@@ -103,9 +104,10 @@ class OwnSums:
     """The sums of one column's terms. `own_statistics` reads them."""
 
     discrete: bool
+    single: bool
 
     def graph(self, values: Sequence[Variable], seen: Variable) -> FoldGraph:
-        fold = _Recursion(seen)
+        fold = _Recursion(self.single)
         column = fold.read(values[0])
         e, x, b = column.e, column.size, column.shock
         lagged = [fold.past(e)]
@@ -115,7 +117,7 @@ class OwnSums:
         levels = [fold.average(e, window) for window in LEVEL_WINDOWS]
         sizes = [fold.average(x, window) for window in SIZE_WINDOWS]
         terms = [
-            *(e, e * e, abs(e), e * single(seen), x, x * x),
+            *(e, e * e, abs(e), e * fold.rounded(seen), x, x * x),
             *(b, square, square * b, square * square, b * last, x * last, square * column.before),
             *(e * past for past in lagged),
             *((e - level) ** 2 for level in levels),
@@ -125,7 +127,7 @@ class OwnSums:
         ]
         if self.discrete:
             matches = pt.eq(values[0], 0), pt.eq(values[0], fold.past(values[0]))
-            terms += [single(match.astype("float64")) for match in matches]
+            terms += [fold.rounded(match.astype("float64")) for match in matches]
         return fold.graph(terms)
 
 
@@ -176,7 +178,7 @@ def own_statistics(steps: int, sums: np.ndarray) -> np.ndarray:
 
 def _variance(mean: np.ndarray, square: np.ndarray) -> np.ndarray:
     """Positive even for a constant path, which is a fair outcome for counts or jumps."""
-    return np.maximum(square - mean**2, 1e-6 * square + _LEAST_SCALE**2)
+    return np.maximum(square - mean**2, 1e-12 * square + _LEAST_SCALE**2)
 
 
 # The correlations between two columns, as places in (e, shock, size, before) of each.
@@ -198,7 +200,7 @@ class CrossSums:
     """The sums behind `correlations`."""
 
     def graph(self, values: Sequence[Variable], seen: Variable) -> FoldGraph:
-        fold = _Recursion(seen)
+        fold = _Recursion()
         a, b = ([x.e, x.shock, x.size, x.before] for x in map(fold.read, values))
         products = (a[i] * b[j] for i, j in CROSS_PAIRS.values())
         return fold.graph([*a, *b, *(x * x for x in a + b), *products])
@@ -216,7 +218,7 @@ class CovariateSums:
     """Products of a series with each covariate. The constants end with the covariates' means."""
 
     def graph(self, values: Sequence[Variable], seen: Variable) -> FoldGraph:
-        fold = _Recursion(seen)
+        fold = _Recursion()
         y, terms = fold.read(values[0]), []
         for value in values[1:]:
             z = value - fold.constant()

@@ -66,15 +66,27 @@ def test_guided_draws_follow_the_exact_posterior(sum_stat, shape):
         assert_follows(idata, name, exact, TOLERANCE_BIAS)
 
 
-def test_a_guide_takes_a_tolerance_out_of_reach_and_counts_both_passes():
+def test_a_stated_tolerance_is_not_guided():
     with normal_model():
-        idata = pma.sample_smc_abc(2000, tolerance=0.03, simulations=400_000, **QUIET)
-    attrs = idata.posterior.attrs
-    # In units of their own spread, two normal summaries come within ε with chance ε² / 2 at best.
-    assert attrs["stop_reason"] == "target" and attrs["acceptance_rate"] > 10 * 0.03**2 / 2
-    assert attrs["simulations"] == idata.sample_stats["stage_simulations"].sum()
-    for name, exact in zip(("level", "scale"), exact_margins(), strict=True):
-        assert_follows(idata, name, exact)
+        assert set(passes(pma.sample_smc_abc(300, tolerance=0.3, **QUIET))) == {1}
+
+
+def test_a_skewed_posterior_keeps_its_tail_and_both_passes_are_counted():
+    values, scales = VALUES[:15], np.geomspace(0.3, 100, 3000)
+    density = np.exp(-14 * np.log(scales) - 15 * values.var() / (2 * scales**2))
+    density *= stats.norm.pdf(values.mean(), 0, np.sqrt(100 + scales**2 / 15))
+    levels = np.array([0.05, 0.01])
+    # The grid's cells widen with the scale.
+    edges = on_grid(scales, scales * density * stats.halfcauchy.pdf(scales, 0, 5)).isf(levels)
+    with pm.Model():
+        process = Noise(pm.Normal("level", 0, 10), pm.HalfCauchy("scale", 5))
+        pma.ProcessSimulator("y", process, pma.Moments(2), observed=values)
+        fits = [pma.sample_smc_abc(**QUIET | {"random_seed": seed}) for seed in range(12)]
+    for idata in fits:
+        assert passes(idata)[-1] == 2
+        assert idata.posterior.attrs["simulations"] == idata.sample_stats["stage_simulations"].sum()
+    shares = np.array([(draws_of(x, "scale")[:, None] > edges).mean(axis=0) for x in fits])
+    assert (abs(shares.mean(axis=0) - levels) < 4 * stats.sem(shares)).all()
 
 
 class Chaos(pma.Process):

@@ -105,6 +105,34 @@ def test_covariates_gaps_and_a_level_far_from_zero():
         assert_near(draws[..., k], mean[k], covariance[k, k] ** 0.5)
 
 
+class Line(pma.Process):
+    slope: pma.Parameter
+    scale: pma.Parameter
+    x: pma.Covariate
+
+    def observation(self, state):
+        return pm.Normal.dist(self.slope * self.x, self.scale)
+
+
+def test_faint_noise_beside_a_strong_covariate_is_measured():
+    x, noise = np.random.default_rng(0).normal(size=(2, 300))
+    with pm.Model():
+        process = Line(pm.Normal("slope", 1000, 3), pm.HalfNormal("scale", 5), x)
+        pma.ProcessSimulator("y", process, observed=1000 * x + noise)
+        draws = pma.sample_smc_abc(500, **QUIET).posterior
+    assert_near(draws["slope"], 1000 + x @ noise / (x @ x), noise.std() / (x @ x) ** 0.5)
+    assert_near(draws["scale"], noise.std() * (1 + 1.25 / 300), noise.std() / 600**0.5)
+
+
+def test_a_prior_a_million_times_too_wide():
+    values = np.random.default_rng(0).normal(size=300)
+    with pm.Model():
+        process = Line(pm.Normal("level", 0, 1e6), pm.HalfNormal("scale", 5), np.ones(300))
+        pma.ProcessSimulator("y", process, observed=values)
+        draws = pma.sample_smc_abc(500, **QUIET).posterior
+    assert_near(draws["level"], values.mean(), values.std() / 300**0.5)
+
+
 def test_model_choice_learns_what_tells_the_models_apart():
     values, models = pma.simulate(pma.MA(0.8), 300, random_seed=0).to_numpy()[0], {}
     for name, family in {"moving average": pma.MA, "autoregression": pma.ARMA}.items():

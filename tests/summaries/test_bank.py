@@ -62,6 +62,12 @@ def test_constant_and_wild_paths_give_finite_statistics(wild):
     assert np.isfinite(bind_summaries(StatisticBank(), values).of_paths(paths)).all()
 
 
+def test_faint_noise_on_a_wave_keeps_all_its_digits():
+    noise = np.random.default_rng(0).normal(size=500)
+    waves = [bank(np.sin(np.arange(500.0)) + size * noise) for size in (0, 1e-9)]
+    assert 0 < abs(waves[1] - waves[0])["autocorrelation 2"] < 1e-8
+
+
 def test_counts_gain_the_shares_of_zeros_and_repeats():
     found = bank(np.array([2.0, 0, 0, 1, 3, 3, 3, 0, 5, 1]))
     np.testing.assert_allclose(found[["zeros", "repeats"]], [0.3, 0.3])
