@@ -13,7 +13,7 @@ _SMALL_GAIN = 0.25
 _NEAR_GAIN = 0.3
 """One that lowers it by less than this for each parameter is near the posterior."""
 _MOST_STAGES = 200
-_MOST_GROWTH = 6
+_MOST_GROWTH = 16
 _SIMULATIONS_PER_DRAW = 50
 
 
@@ -27,6 +27,14 @@ class Plan:
 def was_guided(records: Sequence[StageRecord]) -> bool:
     """Whether the last stage had a guide, which the first with an anchor lacks."""
     return [record.passes for record in records[-2:]] == [2, 2]
+
+
+def _push(records: Sequence[StageRecord]) -> int:
+    """How many times as selective the next stage should be: more once progress has stalled."""
+    last = records[-1]
+    if len(records) == 1 or records[-2].entropy - last.entropy > _SMALL_GAIN:
+        return 1
+    return 3 if last.beta < 0.5 or last.tolerance_effect > 2.5 * NEGLIGIBLE else 2
 
 
 @dataclass(frozen=True)
@@ -113,32 +121,35 @@ class Schedule:
             return "budget"
         if len(records) >= _MOST_STAGES:
             return Plan(affordable, self.final_size, last=True)
+        if passes > 1:
+            return self._anchored(records, affordable)
         selection = max(1 / last.acceptance, self.selection)
-        # A guide starts afresh, and takes a stage further than a plain proposal can.
-        near = {(1, 2): 0, (2, 2): 4 if was_guided(records) else 6}.get((last.passes, passes), 1.7)
-        if afresh := passes > 1 and not was_guided(records):
-            selection = self.selection
-        if (
-            self.run.seeks_tolerance
-            and last.beta == 1
-            and last.tolerance_effect < near * NEGLIGIBLE
-        ):
+        if self.run.seeks_tolerance and last.beta == 1 and last.tolerance_effect < 1.7 * NEGLIGIBLE:
             # So near the end, a full-size stage that is a little stricter is likely to be the last.
-            # A guided one is extended if it falls short.
-            selection *= (last.tolerance_effect / NEGLIGIBLE) ** (1.5 if passes == 1 else 0)
-            if self.draws * selection <= affordable:
-                return Plan(self.draws * selection, self.draws, last=True)
-            return Plan(affordable, self.final_size, last=True)
-        if not (afresh or len(records) == 1 or records[-2].entropy - last.entropy > _SMALL_GAIN):
-            far = last.beta < 0.5 or last.tolerance_effect > 2.5 * NEGLIGIBLE
-            selection *= 3 if far else 2
-        return self._within_budget(self.working_size * selection, affordable)
+            selection *= (last.tolerance_effect / NEGLIGIBLE) ** 1.5
+            return self._full_size(selection, affordable)
+        return self._within_budget(self.working_size * selection * _push(records), affordable)
+
+    def _anchored(self, records: Sequence[StageRecord], affordable: float) -> Plan:
+        """A guide goes further than a plain proposal, and the first one furthest."""
+        last, guided = records[-1], was_guided(records)
+        reach = (4 if guided else 6) * NEGLIGIBLE
+        if last.passes > 1 and last.beta == 1 and last.tolerance_effect < reach:
+            return self._full_size(self.selection, affordable)  # It is extended as far as it needs.
+        selection = max(1 / last.acceptance, self.selection) * _push(records)
+        proposed = self.working_size * (selection if guided else self.selection)
+        return self._within_budget(proposed, affordable)
+
+    def _full_size(self, selection: float, affordable: float) -> Plan:
+        if self.draws * selection <= affordable:
+            return Plan(self.draws * selection, self.draws, last=True)
+        return Plan(affordable, self.final_size, last=True)
 
     def extended(self, plan: Plan, proposed: int, effect: float) -> float:
         """How many parameter values a last stage should go on to, given its tolerance's effect."""
         if effect <= NEGLIGIBLE:
             return proposed
-        return min(proposed * min(max(effect / NEGLIGIBLE, 1.3), 2), _MOST_GROWTH * plan.proposed)
+        return min(proposed * min(max(effect / NEGLIGIBLE, 1.3), 1.7), _MOST_GROWTH * plan.proposed)
 
     def narrowing(self, last: StageRecord) -> float:
         """The share of the last tolerance that a guided stage should aim at."""
