@@ -18,6 +18,7 @@ from pymc_abcfc.diagnostics.binding import BindingFunction
 from pymc_abcfc.diagnostics.draws import parameters_at
 from pymc_abcfc.diagnostics.replication import allowed, posterior_positions, replicate
 from pymc_abcfc.inference.budget import check_counts
+from pymc_abcfc.inference.mixtures import fit_clusters
 from pymc_abcfc.inference.problem import Problem, find_simulators, read_problem
 from pymc_abcfc.inference.smc import sample_smc_abc
 
@@ -162,8 +163,10 @@ class _Search:
         # Discrete parameters keep the values that they start with.
         free = ~binding.problem.space.discrete
         spread = posterior.std(axis=0) + 1e-9 * np.abs(posterior).max(axis=0) + 1e-150
-        scaled = ((posterior - posterior.mean(axis=0)) / spread)[:, free]
-        variances, directions = np.linalg.eigh(scaled.T @ scaled / len(scaled))
+        # The gap between two modes is no measure of a step within either.
+        clusters = fit_clusters(posterior / spread, np.ones(len(posterior)), rng)
+        within = np.tensordot(clusters.shares, clusters.covariances, 1)
+        variances, directions = np.linalg.eigh(within[np.ix_(free, free)])
         self.axes = (directions * np.sqrt(variances.clip(1e-12))).T @ np.diag(spread)[free]
 
     def separation(self, first: np.ndarray, second: np.ndarray) -> pd.DataFrame:
@@ -190,12 +193,12 @@ class _Search:
         return found, is_twin
 
     def is_flat(self, anchors: np.ndarray) -> bool:
-        """Whether most anchors have twins close by as well, as they do along a ridge."""
+        """Whether many anchors have twins close by as well, as they do along a ridge."""
         draws, starts = self.posterior[:500], []
         for anchor in anchors:
             away = self.apart(np.broadcast_to(anchor, draws.shape), draws)
             starts.append(draws[np.abs(away - _DISTANT / 2).argmin()])
-        return bool(self.twins(anchors, np.array(starts), _DISTANT / 3)[1].mean() > 0.5)
+        return bool(self.twins(anchors, np.array(starts), _DISTANT / 3)[1].mean() >= _SHARE)
 
 
 def _short_fit(
