@@ -71,6 +71,11 @@ class Forecaster:
     keep: int
     cores: int | None
 
+    @property
+    def scores_by_filter(self) -> bool:
+        """Whether a one-step log score is the filter's own term, which uses all the particles."""
+        return self.values.shape[1] == 1 and self.equations.log_densities is not None
+
     def plan(
         self,
         rows: range,
@@ -193,15 +198,15 @@ class Forecaster:
             picks = np.sort(resample(np.exp(origin.log_weights), self.draws, rng))
             chosen = replace(self, parameters={k: x[picks] for k, x in self.parameters.items()})
             kept, terms = kept[picks], terms + origin.log_weights
-        # The filter's own terms rest on all its particles, and on the process's proposal.
-        has_terms = series == 1 and self.equations.log_densities is not None
         paths = chosen._paths(kept, row, int(horizons[-1]), rng)
         scores = blank_scores((len(horizons), series), request.levels)
         reach = min((len(x) for x in self.covariates.values()), default=np.inf)
         for ahead, horizon in enumerate(horizons[horizons <= reach - row]):
             came = self.values[row if request.cumulative else row + horizon - 1 : row + horizon]
             values = came.sum(axis=0) + (np.nan if row + horizon > len(self.values) else 0)
-            log_score = float(log_mean_exp(terms)) if has_terms and horizon == 1 else None
+            log_score = (
+                float(log_mean_exp(terms)) if self.scores_by_filter and horizon == 1 else None
+            )
             forecasts = chosen.marginals(paths, row, horizon, request.cumulative)
             scores[ahead] = [
                 assess(forecast, value, request.levels, rng, log_score)

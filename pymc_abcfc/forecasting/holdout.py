@@ -1,6 +1,7 @@
 """Scores and densities of a fitted process's forecasts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,6 +110,9 @@ def score_holdout(
         draws,
         cores,
     )
+    if request.horizons[-1] == 1 and not len(request.levels) and forecaster.scores_by_filter:
+        # Nothing then rests on the tails of the paths, and half of them serve the other scores.
+        forecaster = replace(forecaster, keep=-(-forecaster.keep // 2))
     pilot_seed, filter_seed, path_seed = seed_sequence(random_seed).spawn(3)
     known = range(len(past))
     run = forecaster.filter(known, forecaster.plan(known, particles, pilot_seed), filter_seed)
