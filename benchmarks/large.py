@@ -28,7 +28,7 @@ def describe(idata, mean, sd=None):
     own = draws.std(axis=0)
     shifts = np.abs(draws.mean(axis=0) - mean) / (own if sd is None else sd)
     text = f"means off by at most {shifts.max():.2f} sd"
-    return text if sd is None else f"{text}, sd {min(own / sd):.2f} to {max(own / sd):.2f} of exact"
+    return text if sd is None else f"{text}, sd {min(own / sd):.2f} to {max(own / sd):.2f} times"
 
 
 def many_simulations():
@@ -37,7 +37,9 @@ def many_simulations():
         process = pma.MA(pm.Uniform("theta", 0, 1, shape=2))
         pma.ProcessSimulator("y", process, pma.Autocovariances(2), observed=y)
         idata = pma.sample_rejection_abc(simulations=1e8, **QUIET)
-    yield "1e8 simulations of MA(2), T = 500", describe(idata, [0.8, 0.6])
+        theta = pma.sample_smc_abc(**QUIET).posterior["theta"].values
+    by_smc = theta.mean(axis=(0, 1)), theta.std(axis=(0, 1))
+    yield "1e8 simulations of MA(2), T = 500, beside SMC", describe(idata, *by_smc)
 
 
 def long_series():
