@@ -114,6 +114,7 @@ class OwnSums:
         while len(lagged) < LAGS:
             lagged.append(fold.past(lagged[-1]))
         square, last = b * b, fold.past(b)
+        score = square - _USUAL_SQUARE
         levels = [fold.average(e, window) for window in LEVEL_WINDOWS]
         sizes = [fold.average(x, window) for window in SIZE_WINDOWS]
         terms = [
@@ -123,7 +124,8 @@ class OwnSums:
             *((e - level) ** 2 for level in levels),
             *((x - size) ** 2 for size in sizes),
             *(square * (sizes[k] - sizes[k + 1]) for k in range(_SCORES)),
-            *((square - _USUAL_SQUARE) * fold.average(b, window) for window in SHOCK_WINDOWS),
+            *(score * fold.average(b, window) for window in SHOCK_WINDOWS),
+            score * fold.past(score, 0.5),
         ]
         if self.discrete:
             matches = pt.eq(values[0], 0), pt.eq(values[0], fold.past(values[0]))
@@ -146,8 +148,10 @@ def own_names(discrete: bool) -> list[str]:
         *(f"autocorrelation {lag + 1}" for lag in range(LAGS)),
         *(f"variation over {window} steps" for window in LEVEL_WINDOWS),
         *(f"variation of size over {window} steps" for window in SIZE_WINDOWS),
+        *("squared mean size", "log variation of size"),
         *(f"score of size over {window} steps" for window in SIZE_WINDOWS[:_SCORES]),
         *(f"size after shocks over {window} steps" for window in SHOCK_WINDOWS),
+        "runs of large shocks",
         *(("zeros", "repeats") if discrete else ()),
     ]
 
@@ -171,6 +175,8 @@ def own_statistics(steps: int, sums: np.ndarray) -> np.ndarray:
             (lags - e * e) / variance,
             levels / variance,
             sizes / size_variance,
+            # The likelihood's score is curved in the others, and a regression is not.
+            *(x * x, np.log(sizes[1] + _LEAST_SCALE)),
             rest,
         ]
     ).T

@@ -161,12 +161,19 @@ def counts():
 @pytest.mark.slow
 @pytest.mark.parametrize("family", [volatility, moving_average, counts])
 def test_the_default_is_nearly_as_tight_as_the_exact_posterior(family):
+    """What a summary loses varies with the series, by about 13% of a volatility's spread."""
+    ratios, shifts = [], []
     with pm.Model():
         process, truth = family()
-        values = pma.simulate(truth, 500, random_seed=0).to_numpy()[0]
-        pma.ProcessSimulator("y", process, observed=values)
-        fit = pma.sample_smc_abc(**QUIET)
-        exact = groups_of(pma.refine(fit, **QUIET))["posterior"]
-    for name, draws in groups_of(fit)["posterior"].items():
-        assert 0.8 < draws.std() / exact[name].std() < 1.2
-        assert abs(draws.mean() - exact[name].mean()) < exact[name].std()
+        series = pma.simulate(truth, 500, draws=20, random_seed=0).to_numpy().astype(float)
+        pma.ProcessSimulator("y", process, observed=pm.Data("values", series[0]))
+        for seed, values in enumerate(series):
+            pm.set_data({"values": values})
+            fit = pma.sample_smc_abc(random_seed=seed, progressbar=False)
+            refined = pma.refine(fit, random_seed=seed, progressbar=False)
+            ours, exact = (groups_of(x)["posterior"] for x in (fit, refined))
+            ratios.append((ours.std() / exact.std()).to_array())
+            shifts.append(((ours.mean() - exact.mean()) / exact.std()).to_array())
+    np.testing.assert_allclose(np.mean(ratios, axis=0), 1, atol=0.2)
+    # An honest posterior that is 20% wider has its mean √(1.2² − 1) from the exact one.
+    assert np.sqrt(np.mean(np.square(shifts), axis=0)).max() < np.sqrt(1.2**2 - 1)

@@ -30,7 +30,11 @@ def test_statistics_equal_their_definitions():
     scale = e**2 + 2 * earlier_average(e**2, 0.2, 1)
     size, shock = np.log(scale / 3), e / np.sqrt(scale)
     memory = earlier_average(size, 1 / 6, 0) - earlier_average(size, 1 / 16, 0)
+    score = shock**2 - 0.27
     expected = {
+        "squared mean size": size.mean() ** 2,
+        "log variation of size": np.log(np.mean((size - earlier_average(size, 1 / 6, 0)) ** 2)),
+        "runs of large shocks": np.mean(score * 2 * earlier_average(score, 0.5, 0)),
         "mean": e.mean(),
         "log variance": np.log(e.var()),
         "log mean deviation": np.log(np.abs(e).mean()),
