@@ -8,6 +8,7 @@ from pytensor.graph.basic import Variable
 
 from pymc_abcfc._kernels.kernel import Kernel
 from pymc_abcfc._kernels.lanes import (
+    BOOL,
     F32,
     F64,
     I64,
@@ -19,6 +20,7 @@ from pymc_abcfc._kernels.lanes import (
     constant,
     lane_numbers,
     loop,
+    when,
 )
 from pymc_abcfc._kernels.layout import Layout
 from pymc_abcfc._kernels.lowering import Scope, random_variables
@@ -36,6 +38,8 @@ class Carry:
     next: Variable
     single: bool = False
     """Whether it is held in single precision."""
+    only_if: Variable | None = None
+    """A rare condition on the sequences. At other steps, `next` is not even computed."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,21 @@ def _store_by_lane(entries: Sequence[Number], target: Array, rows: Value, count:
         staged[i * LANES] = constant(entry).spread()
     with loop(count) as k, loop(constant(size, I64)) as place:
         target[row_of[k] * size + place] = staged[place * LANES + k]
+
+
+def _advance(carries: Sequence[Carry], held: Sequence[Sequence[Cell]], step: Scope) -> None:
+    def store(carry: Carry, cells: Sequence[Cell], scope: Scope) -> None:
+        for cell, entry in zip(cells, scope.entries([carry.next]), strict=True):
+            cell.value = entry
+
+    # The branches come last, so that they find the step's random variables drawn already.
+    pairs = sorted(zip(carries, held, strict=True), key=lambda pair: pair[0].only_if is not None)
+    for carry, cells in pairs:
+        if carry.only_if is None:
+            store(carry, cells, step)
+        else:
+            with when(constant(*step.entries([carry.only_if])).to(BOOL), rarely=True):
+                store(carry, cells, step.child({}))
 
 
 class Scan:
@@ -122,11 +141,11 @@ class Scan:
                 scope = Scope(self._fixed.bind(parameters, lambda i: (fixed + i)[row]), streams)
                 scope.hoist([*updates, *outputs])
                 opening = scope.child(self._shared.bind(sequences, lambda i: shared[i]))
-                cells = [
-                    Cell(x, F32 if carry.single else F64)
+                held = [
+                    [Cell(x, F32 if carry.single else F64) for x in opening.entries([carry.first])]
                     for carry in carries
-                    for x in opening.entries([carry.first])
                 ]
+                cells = [cell for group in held for cell in group]
 
                 with loop(steps) as t, roughly(rough):
                     now, row = shared + t * self._shared.size, lane * steps * self._own.size
@@ -138,8 +157,7 @@ class Scan:
                     row = lane * steps * self._outputs.size
                     for i, entry in enumerate(step.entries(outputs)):
                         (each_step + (t * self._outputs.size + i))[row] = entry
-                    for cell, entry in zip(cells, step.entries(updates), strict=True):
-                        cell.value = entry
+                    _advance(carries, held, step)
 
                 closing = scope.child(state.bind(carried, lambda i: cells[i].value))
                 # A row's results must come from the same lane as its outputs.

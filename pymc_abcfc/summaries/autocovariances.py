@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
@@ -43,8 +42,8 @@ class Autocovariances(Summary):
                     f"{len(values)} values are too few for lag {self.lags}. Use fewer."
                 )
             names = [label(data, column, f"autocovariance {k}") for k in range(self.lags + 1)]
-            finish, fold = partial(_about_the_mean, len(values)), _LaggedProducts(self.lags)
-            statistics.append(Statistic(names, (column,), finish, fold, [values.mean()]))
+            fold, constants = _LaggedProducts(self.lags), [values.mean(), 1 / len(values)]
+            statistics.append(Statistic(names, (column,), np.asarray, fold, constants))
         return statistics
 
 
@@ -55,23 +54,16 @@ class _LaggedProducts:
     lags: int
 
     def graph(self, values: Sequence[Variable], seen: Variable) -> FoldGraph:
-        centre, total = pt.dscalars(2)
+        centre, share, total = pt.dscalars(3)
         latest, early = (pt.tensor(dtype="float64", shape=(self.lags,)) for _ in range(2))
         products = pt.tensor(dtype="float64", shape=(self.lags + 1,))
         y = values[0] - centre
         window = pt.concatenate([y[None], latest])
-        updates = {
-            total: total + y,
-            products: products + y * window,
-            latest: window[:-1],
-            early: early + y * pt.eq(seen, np.arange(self.lags)),
-        }
+        lags = np.arange(self.lags + 1)
+        updates = {total: total + y, products: products + y * window, latest: window[:-1]}
         carries = [Carry(x, pt.zeros(x.type.shape), update) for x, update in updates.items()]
-        ends = pt.concatenate([[0.0], pt.cumsum(early + latest)])
-        return FoldGraph([centre], carries, pt.concatenate([total[None], products, ends]))
-
-
-def _about_the_mean(steps: int, sums: np.ndarray) -> np.ndarray:
-    rows = np.divide(sums.T, steps, order="C")  # NumPy is slow along short rows.
-    mean, (products, ends) = rows[0], np.split(rows[1:], 2)
-    return (products + mean * (ends - mean * (1 + np.arange(len(ends))[:, None] / steps))).T
+        placed = early + y * pt.eq(seen, lags[:-1])
+        carries.append(Carry(early, pt.zeros(self.lags), placed, only_if=seen < self.lags))
+        mean, ends = total * share, pt.concatenate([[0.0], pt.cumsum(early + latest)])
+        about_mean = (products + mean * (ends - total - mean * lags)) * share
+        return FoldGraph([centre, share], carries, about_mean)
