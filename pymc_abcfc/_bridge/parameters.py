@@ -67,7 +67,8 @@ class ParameterSpace:
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Prior positions: fewer than `count` if a transform restricts the prior, as order does."""
         position = self.position_of(self._draws(count, rng), rng)
-        return position[np.isfinite(position).all(axis=1)]
+        finite = np.isfinite(position)
+        return position if finite.all() else position[finite.all(axis=1)]
 
     def position_of(self, values: Mapping[str, np.ndarray], rng: np.random.Generator) -> np.ndarray:
         parts = self._forward(*(values[name] for name in self.names))

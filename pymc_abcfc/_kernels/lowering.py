@@ -25,7 +25,7 @@ from pymc_abcfc._kernels.variates import VARIATES, categorical
 
 _UNCHANGED = {
     *("SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "ViewOp", "DeepCopyOp"),
-    *("ZeroGrad", "DisconnectedGrad", "SpecifyAssumptions"),
+    *("ZeroGrad", "DisconnectedGrad", "SpecifyAssumptions", "Handover"),
 }
 # The positions of the inputs that an operation moves or adds up. The others are indices or sizes.
 _LINEAR = {

@@ -25,8 +25,10 @@ from pymc_abcfc._kernels.lanes import (
 from pymc_abcfc._kernels.layout import Layout
 from pymc_abcfc._kernels.lowering import Scope, random_variables
 from pymc_abcfc._kernels.maths import at_most
+from pymc_abcfc._kernels.phases import find_phases
 from pymc_abcfc._kernels.precision import roughly
 from pymc_abcfc._kernels.streams import open_streams, seed_streams
+from pymc_abcfc._kernels.tensors import Tensor
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Carry:
     """Whether it is held in single precision."""
     only_if: Variable | None = None
     """A rare condition on the sequences. At other steps, `next` is not even computed."""
+
+    @property
+    def graphs(self) -> list[Variable]:
+        return [self.next] if self.only_if is None else [self.next, self.only_if]
 
 
 @dataclass(frozen=True)
@@ -64,14 +70,13 @@ def _store_by_lane(entries: Sequence[Number], target: Array, rows: Value, count:
         target[row_of[k] * size + place] = staged[place * LANES + k]
 
 
-def _advance(carries: Sequence[Carry], held: Sequence[Sequence[Cell]], step: Scope) -> None:
+def _advance(held: Sequence[tuple[Carry, Sequence[Cell]]], step: Scope) -> None:
     def store(carry: Carry, cells: Sequence[Cell], scope: Scope) -> None:
         for cell, entry in zip(cells, scope.entries([carry.next]), strict=True):
             cell.value = entry
 
     # The branches come last, so that they find the step's random variables drawn already.
-    pairs = sorted(zip(carries, held, strict=True), key=lambda pair: pair[0].only_if is not None)
-    for carry, cells in pairs:
+    for carry, cells in sorted(held, key=lambda pair: pair[0].only_if is not None):
         if carry.only_if is None:
             store(carry, cells, step)
         else:
@@ -122,6 +127,7 @@ class Scan:
         self._outputs, self._results = Layout(outputs), Layout(results)
         carried = [carry.variable for carry in carries]
         state, updates = Layout(carried), [carry.next for carry in carries]
+        graphs = {carry.variable: carry.graphs for carry in carries}
         rough = rough or bool(random_variables([*updates, *outputs]))
 
         def body(
@@ -140,6 +146,7 @@ class Scan:
                 row = lane * self._fixed.size
                 scope = Scope(self._fixed.bind(parameters, lambda i: (fixed + i)[row]), streams)
                 scope.hoist([*updates, *outputs])
+                phases = find_phases(graphs, outputs, [*scope.known])
                 opening = scope.child(self._shared.bind(sequences, lambda i: shared[i]))
                 held = [
                     [Cell(x, F32 if carry.single else F64) for x in opening.entries([carry.first])]
@@ -147,17 +154,25 @@ class Scan:
                 ]
                 cells = [cell for group in held for cell in group]
 
-                with loop(steps) as t, roughly(rough):
+                def advance(phase: int, t: Value, handed: dict[Variable, Tensor]) -> Scope:
                     now, row = shared + t * self._shared.size, lane * steps * self._own.size
                     step = scope.child(
                         state.bind(carried, lambda i: cells[i].value)
                         | self._shared.bind(sequences, lambda i: now[i])
                         | self._own.bind(paths, lambda i: (own + (t * self._own.size + i))[row])
+                        | handed
                     )
                     row = lane * steps * self._outputs.size
-                    for i, entry in enumerate(step.entries(outputs)):
-                        (each_step + (t * self._outputs.size + i))[row] = entry
-                    _advance(carries, held, step)
+                    for output, part in zip(outputs, self._outputs.parts, strict=True):
+                        if phases.of.get(output, 0) == phase:
+                            for i, entry in enumerate(step.entries([output]), part.start):
+                                (each_step + (t * self._outputs.size + i))[row] = entry
+                    pairs = zip(carries, held, strict=True)
+                    _advance([x for x in pairs if phases.of[x[0].variable] == phase], step)
+                    return step
+
+                with roughly(rough):
+                    phases.run(steps, advance)
 
                 closing = scope.child(state.bind(carried, lambda i: cells[i].value))
                 # A row's results must come from the same lane as its outputs.

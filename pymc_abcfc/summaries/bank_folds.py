@@ -14,6 +14,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from pymc_abcfc._kernels.phases import handover
 from pymc_abcfc._kernels.precision import single
 from pymc_abcfc._kernels.scan import Carry
 from pymc_abcfc.summaries.statistic import FoldGraph
@@ -71,7 +72,8 @@ class _Recursion:
         e = gain * u - self.rounded(phi) * before
         recent = self.past(e * e, _SCALE_DECAY, first=1 / (1 - _SCALE_DECAY))
         scale = e * e + (2 * (1 - _SCALE_DECAY) * recent + _LEAST_SCALE**2)
-        return _Column(before, e, pt.log(scale * (1 / _USUAL_SCALE)), e / pt.sqrt(scale))
+        size, shock = pt.log(scale * (1 / _USUAL_SCALE)), e / pt.sqrt(scale)
+        return _Column(before, e, handover(size), handover(shock))
 
     def graph(self, terms: Sequence[Variable]) -> FoldGraph:
         sums = [self.past(term, 1.0) for term in terms]

@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from pymc_abcfc._kernels.lanes import LANES
+from pymc_abcfc._kernels.phases import handover
 from pymc_abcfc._kernels.scan import Scan
 from pymc_abcfc.processes.equations import Equations
 from pymc_abcfc.processes.simulation import Recursion, covariate_sequences, recursion
@@ -60,7 +61,7 @@ class _Function(Summary):
 
 def _scan(source: Recursion, plan: _Plan, paths: Sequence[Variable], record: Sequence) -> Scan:
     """The source's steps with every fold's update beside them."""
-    columns = [x.astype("float64") for x in source.columns.values()]
+    columns = [handover(x.astype("float64")) for x in source.columns.values()]
     parameters, sequences, carries = [*source.parameters], [*source.sequences], [*source.carries]
     results = []
     for fold, read, has_gaps in plan:
