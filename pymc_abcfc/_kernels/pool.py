@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import TypeVar
 
 from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -17,6 +20,16 @@ def count_cores(cores: int | None) -> int:
     if cores < 1:
         raise ValueError(f"`cores` is {cores}. Give 1 or more, or None for all cores.")
     return cores
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """BLAS's threads spin for a while after each call, and so take cores from ours."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def thread_map(

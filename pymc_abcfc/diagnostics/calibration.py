@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pymc as pm
-from threadpoolctl import threadpool_limits
 
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
-from pymc_abcfc._kernels.pool import thread_map
+from pymc_abcfc._kernels.pool import one_blas_thread, thread_map
 from pymc_abcfc.diagnostics.draws import Accepted, parameters_at
 from pymc_abcfc.inference.budget import check_counts
 from pymc_abcfc.inference.distances import fit_metric
@@ -134,7 +133,7 @@ def check_calibration(
         below, ties = (draws < truths[row]).sum(axis=0), (draws == truths[row]).sum(axis=0)
         return (below + tie_breaks[row] * (ties + 1)) / (kept + 1), draws.std(axis=0)
 
-    with threadpool_limits(1, user_api="blas"):
+    with one_blas_thread():
         ranks, sd = map(np.array, zip(*thread_map(fit, range(datasets), cores), strict=True))
     off_centre = np.abs(2 * ranks - 1)
     tests = [kstest(u, "uniform", axis=0).pvalue for u in (ranks, off_centre)]

@@ -106,9 +106,11 @@ def _leading(summaries: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _standardise(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    mean = np.average(columns, axis=0, weights=weights)
-    sd = np.sqrt(np.average((columns - mean) ** 2, axis=0, weights=weights))
-    return (columns - mean) / np.where(sd > 1e-13 * np.abs(mean), sd, np.inf)
+    shares = weights / weights.sum()
+    mean = shares @ columns
+    centred = columns - mean
+    sd = np.sqrt(shares @ centred**2)
+    return centred / np.where(sd > 1e-13 * np.abs(mean), sd, np.inf)
 
 
 def _orthonormal(columns: np.ndarray) -> np.ndarray:

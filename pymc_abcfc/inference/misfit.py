@@ -26,7 +26,8 @@ def misfit_noise(centred: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray,
     precision = np.linalg.inv(covariance)
     fresh = np.diag(precision).copy()
     probes = centred[:: rows // _MOST_PROBES + 1]
-    simulated = np.sort(np.abs(precision @ probes.T))[:, int(0.998 * (len(probes) - 1))]
+    rank = int(0.998 * (len(probes) - 1))
+    simulated = np.partition(np.abs(precision @ probes.T), rank)[:, rank]
     # Under heavy tails, data from the model itself hold large surprises.
     limits = np.maximum(simulated / np.sqrt(np.diag(precision)), _LEAST_LIMIT)
     for _ in range(5 * size):

@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_abcfc._bridge.parameters import ParameterSpace
 from pymc_abcfc._bridge.simulators import has_missing_simulated_data, is_pymc_simulator
+from pymc_abcfc._kernels.pool import one_blas_thread
 from pymc_abcfc.distributions.base import SimulationError, SimulatorOp
 from pymc_abcfc.inference.comparisons import Comparison, read_comparison
 from pymc_abcfc.inference.projection import Projection
@@ -173,7 +174,8 @@ def read_problem(
             "The model has no observed simulator. Give `observed=` to a `pm.Simulator`, "
             "`pma.Simulator` or `pma.ProcessSimulator`, or use `pm.sample()`."
         )
-    comparisons = tuple(read_comparison(model, rv, use_epsilon) for rv in simulators)
+    with one_blas_thread():
+        comparisons = tuple(read_comparison(model, rv, use_epsilon) for rv in simulators)
     space = ParameterSpace(model, simulators)
     summaries = sum(space.size if c.simulator.learns else len(c.observed) for c in comparisons)
     replicates = count_replicates(synthetic_likelihood, summaries)

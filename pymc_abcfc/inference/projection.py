@@ -92,10 +92,11 @@ def _fit(position: np.ndarray, statistics: np.ndarray, observed: np.ndarray) -> 
 
 def _pairs(usable: np.ndarray, rows: int) -> np.ndarray:
     """A few statistics, such as raw values, may tell of a spread only through their products."""
-    every = usable[np.array(np.triu_indices(len(usable)))]
-    for pairs in (every, np.tile(usable, (2, 1))):
-        if len(usable) <= 20 and pairs.shape[1] <= min(_MOST_PRODUCTS, rows / _ROWS_PER_FEATURE):
-            return pairs
+    if len(usable) <= 20:
+        every = usable[np.array(np.triu_indices(len(usable)))]
+        for pairs in (every, np.tile(usable, (2, 1))):
+            if pairs.shape[1] <= min(_MOST_PRODUCTS, rows / _ROWS_PER_FEATURE):
+                return pairs
     return np.empty((2, 0), int)
 
 

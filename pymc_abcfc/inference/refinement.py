@@ -6,10 +6,10 @@ import warnings
 import numpy as np
 import pymc as pm
 import xarray as xr
-from threadpoolctl import threadpool_limits
 
 from pymc_abcfc._bridge.inference_data import Results, data_groups, groups_of, labelled, to_results
 from pymc_abcfc._bridge.seeds import RandomSeed, seed_sequence
+from pymc_abcfc._kernels.pool import one_blas_thread
 from pymc_abcfc.inference.budget import Budget, check_counts
 from pymc_abcfc.inference.filtered_posterior import FilteredPosterior
 from pymc_abcfc.inference.mixtures import StudentMixture
@@ -84,7 +84,7 @@ def refine(
             "to. Give the results of a longer run of this model."
         )
 
-    with threadpool_limits(1, user_api="blas"), budget.shown(progressbar):
+    with one_blas_thread(), budget.shown(progressbar):
         proposal, sample, steps = _find_proposal(target, start, particles, rng)
         wanted = effective_draws or max(chains * draws / (2 if target.noise else 1), 200)
         most = evaluations or math.ceil(_EVALUATIONS_PER_DRAW * wanted)

@@ -6,12 +6,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 
 import cloudpickle
-from threadpoolctl import ThreadpoolController
 
-from pymc_abcfc._kernels.pool import count_cores
+from pymc_abcfc._kernels.pool import count_cores, one_blas_thread
 from pymc_abcfc.inference.blocks import Block, Outcome, simulate_block
 from pymc_abcfc.inference.problem import Problem
 
@@ -29,7 +28,7 @@ def open_workers(
 ) -> Iterator[Workers]:
     count = count_cores(cores)
     with ExitStack() as stack:
-        stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        stack.enter_context(one_blas_thread())
         if executor is not None:
             yield partial(_map_pickled, executor, cloudpickle.dumps(problem))
         elif count == 1:
@@ -44,11 +43,6 @@ def open_workers(
             processes = ProcessPoolExecutor(count, context, _install, (shipped,))
             stack.callback(processes.shutdown, cancel_futures=True)
             yield partial(_map_pickled, processes, None)
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _map_pickled(
@@ -70,5 +64,5 @@ def _load(problem: bytes) -> Problem:
 
 def _install(problem: Problem | bytes) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # On Ctrl-C, end quietly and at once.
-    _libraries().limit(limits=1, user_api="blas")
+    one_blas_thread()
     _installed.append(_load(problem) if isinstance(problem, bytes) else problem)
