@@ -119,6 +119,7 @@ class OwnSums:
         score = square - _USUAL_SQUARE
         levels = [fold.average(e, window) for window in LEVEL_WINDOWS]
         sizes = [fold.average(x, window) for window in SIZE_WINDOWS]
+        recent, lasting = (fold.average(b, window) for window in SHOCK_WINDOWS)
         terms = [
             *(e, e * e, abs(e), e * fold.rounded(seen), x, x * x),
             *(b, square, square * b, square * square, b * last, x * last, square * column.before),
@@ -126,7 +127,7 @@ class OwnSums:
             *((e - level) ** 2 for level in levels),
             *((x - size) ** 2 for size in sizes),
             *(square * (sizes[k] - sizes[k + 1]) for k in range(_SCORES)),
-            *(score * fold.average(b, window) for window in SHOCK_WINDOWS),
+            *(score * recent, score * lasting, sizes[1] * recent, x * lasting, lasting * lasting),
             score * fold.past(score, 0.5),
         ]
         if self.discrete:
@@ -152,7 +153,9 @@ def own_names(discrete: bool) -> list[str]:
         *(f"variation of size over {window} steps" for window in SIZE_WINDOWS),
         *("squared mean size", "log variation of size"),
         *(f"score of size over {window} steps" for window in SIZE_WINDOWS[:_SCORES]),
+        *(f"score after shocks over {window} steps" for window in SHOCK_WINDOWS),
         *(f"size after shocks over {window} steps" for window in SHOCK_WINDOWS),
+        "drift of shocks",
         "runs of large shocks",
         *(("zeros", "repeats") if discrete else ()),
     ]

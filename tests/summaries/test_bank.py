@@ -31,7 +31,11 @@ def test_statistics_equal_their_definitions():
     size, shock = np.log(scale / 3), e / np.sqrt(scale)
     memory = earlier_average(size, 1 / 6, 0) - earlier_average(size, 1 / 16, 0)
     score = shock**2 - 0.27
+    lasting = earlier_average(shock, 1 / 25, 0)
     expected = {
+        "score after shocks over 25 steps": np.mean(score * lasting),
+        "size after shocks over 25 steps": np.mean(size * lasting),
+        "drift of shocks": np.mean(lasting**2),
         "squared mean size": size.mean() ** 2,
         "log variation of size": np.log(np.mean((size - earlier_average(size, 1 / 6, 0)) ** 2)),
         "runs of large shocks": np.mean(score * 2 * earlier_average(score, 0.5, 0)),
