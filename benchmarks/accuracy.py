@@ -1,7 +1,7 @@
 """How far forecasts of real returns fall short of the exact ones, window by window.
 
 Stochastic volatility is fitted to 1,000 days and scored on the next 250. The exact posterior is a
-second run of `refine` with other random numbers. `python -m benchmarks.accuracy` prints the table.
+larger run of `refine` with other random numbers. `python -m benchmarks.accuracy` prints the table.
 """
 
 import logging
@@ -16,8 +16,7 @@ from arch.data import nasdaq, sp500, wti
 import pymc_abcfc as pma
 
 FITTED, HELD_OUT = 1000, 250
-SCORED_DRAWS = 1000
-"""More than the default, since in a crisis the score's own noise would hide a loss of 0.005."""
+SEEDS, EXACT_DRAWS = (1, 2, 3), 4000
 # The series, the year in which the hold-out starts, and whether that is a crisis.
 DESIGNED_ON = [
     ("S&P 500", 2008, True),
@@ -70,29 +69,30 @@ def volatility_model(observed: Any, sum_stat: Any = "auto") -> pm.Model:
     return model
 
 
-def losses(series: str, year: int) -> dict[str, float]:
-    """The exact mean log score minus that of each method, in nats a day."""
+def losses(series: str, year: int) -> np.ndarray:
+    """The exact mean log score minus the default's and the refined one, for each seed."""
     past, future = window(series, year)
+
+    def score(fit: Any, seed: int) -> float:
+        # All the draws, since in a crisis a subset's noise would hide a loss of 0.005.
+        draws = fit.posterior["mu"].size
+        scores = pma.score_holdout(fit, future, draws=draws, random_seed=seed)
+        return float(scores["log_score"].mean())
+
+    def fits(seed: int, **size: int) -> tuple[Any, Any]:
+        fit = pma.sample_smc_abc(**size, random_seed=seed, progressbar=False)
+        return fit, pma.refine(fit, random_seed=seed, progressbar=False)
+
     with volatility_model(past):
-        fits = [pma.sample_smc_abc(random_seed=seed, progressbar=False) for seed in (1, 2, 3)]
-        refined = pma.refine(fits[0], random_seed=4, progressbar=False)
-        exact = pma.refine(refined, random_seed=5, progressbar=False)
-        scores = [
-            pma.score_holdout(fit, future, draws=SCORED_DRAWS, random_seed=seed)["log_score"].mean()
-            for seed, fit in enumerate([exact, refined, *fits])
-        ]
-    found = float(scores[0]) - np.array(scores[1:])
-    return {"default": found[1:].mean(), "worst seed": found[1:].max(), "refined": found[0]}
+        exact = score(fits(0, draws=EXACT_DRAWS)[1], 0)
+        return exact - np.array([[score(fit, seed) for fit in fits(seed)] for seed in SEEDS]).T
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.getLogger("pymc").setLevel(logging.ERROR)
-    print("| Hold-out | Default | Its worst seed | Limit | Refined |\n" + "| --- " * 5 + "|")
+    print("| Hold-out | Limit | Default | Worst seed | Refined | Worst seed |")
+    print("| --- " * 6 + "|")
     for series, year, is_crisis in DESIGNED_ON + UNSEEN:
-        default, worst, refined = losses(series, year).values()
-        limit = 0.04 if is_crisis else 0.01
-        print(
-            f"| {series}, {year} | {default:.3f} | {worst:.3f} | {limit} | {refined:.3f} |",
-            flush=True,
-        )
+        figures = " | ".join(f"{x.mean():.3f} | {x.max():.3f}" for x in losses(series, year))
+        print(f"| {series}, {year} | {0.04 if is_crisis else 0.01} | {figures} |", flush=True)

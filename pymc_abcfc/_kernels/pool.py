@@ -1,16 +1,20 @@
 """Threads for work that releases the GIL."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from threading import Lock
+from typing import Any, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_LIMITS_LOCK = Lock()
+_limits: list[Any] = []
 
 
 def count_cores(cores: int | None) -> int:
@@ -22,9 +26,17 @@ def count_cores(cores: int | None) -> int:
     return cores
 
 
-def one_blas_thread() -> AbstractContextManager:
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """BLAS's threads spin for a while after each call, and so take cores from ours."""
-    return _libraries().limit(limits=1, user_api="blas")
+    with _LIMITS_LOCK:
+        _limits.append(_libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        # Calls from several threads may end in any order. The last must undo the first limit.
+        with _LIMITS_LOCK:
+            _limits.pop().restore_original_limits()
 
 
 @cache

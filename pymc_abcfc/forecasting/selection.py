@@ -130,10 +130,13 @@ def select_summaries(
 
     fits, scores = {}, {}
     found = _fit_each(model, target, candidates, sampler, simulations, cores, seed)
-    for name, idata in track(found, "Candidates", len(candidates), disable=not progressbar):
-        fits[name] = idata
+    for name in track(candidates, "Candidates", disable=not progressbar):
+        with warnings.catch_warnings(record=True) as raised:
+            fits[name] = next(found)
+        for warning in raised:
+            warnings.warn(f"Candidate {name!r}: {warning.message}", warning.category, stacklevel=2)
         scores[name] = score_holdout(
-            idata,
+            fits[name],
             future,
             int(steps),
             covariates=covariates,
@@ -168,7 +171,7 @@ def _fit_each(
     simulations: float | None,
     cores: int | None,
     seed: np.random.SeedSequence,
-) -> Iterator[tuple[str, Results]]:
+) -> Iterator[Results]:
     def model_with(sum_stat: Any) -> pm.Model:
         return with_observed(model, target.name, target.table, target.covariates, sum_stat)
 
@@ -203,12 +206,12 @@ def _fit_each(
             if sampler == "rejection":
                 groups, own = groups_of(reject()), list(columns[name].values())
                 groups["sample_stats"] = groups["sample_stats"].assign_coords(summary=own)
-                yield name, to_results(groups)
+                yield to_results(groups)
                 continue
             with warnings.catch_warnings(action="ignore"):  # Only a start: it is meant to be rough.
                 start = reject(quantile=_FIRST_SHARE)
         if sampler == "rejection":
-            yield name, call(sample_rejection_abc, 3, model_with(sum_stat))(simulations=size)
+            yield call(sample_rejection_abc, 3, model_with(sum_stat))(simulations=size)
         else:
             fit = call(sample_smc_abc, 4, model_with(sum_stat))
-            yield name, fit(simulations=simulations, start=start)
+            yield fit(simulations=simulations, start=start)

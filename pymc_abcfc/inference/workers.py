@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
 
 import cloudpickle
+from threadpoolctl import threadpool_limits
 
 from pymc_abcfc._kernels.pool import count_cores, one_blas_thread
 from pymc_abcfc.inference.blocks import Block, Outcome, simulate_block
@@ -64,5 +65,5 @@ def _load(problem: bytes) -> Problem:
 
 def _install(problem: Problem | bytes) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # On Ctrl-C, end quietly and at once.
-    one_blas_thread()
+    threadpool_limits(1, user_api="blas")
     _installed.append(_load(problem) if isinstance(problem, bytes) else problem)

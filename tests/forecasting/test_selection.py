@@ -43,6 +43,13 @@ def test_the_test_period_plays_no_part_in_the_choice():
     assert second.test.loc["log_score", "mean"] < -5
 
 
+def test_a_warning_names_its_candidate():
+    candidates = {"few": pma.Autocovariances(1), "many": pma.Autocovariances(60)}
+    with pytest.warns(UserWarning, match="Candidate 'many': The budget ended") as raised:
+        select(VALUES[500:], candidates, sampler="rejection")
+    assert {x.filename for x in raised if "Candidate" in str(x.message)} == {__file__}
+
+
 def test_a_split_that_leaves_nothing_to_test_is_refused():
     with pytest.raises(ValueError, match="leaves 198 of the 200"):
         select(VALUES[500:], validation=0.99)
