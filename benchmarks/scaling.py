@@ -36,7 +36,12 @@ def volatility(steps, sum_stat="auto"):
 
 
 def core_rows() -> Iterator[Row]:
-    model = volatility(2000)
+    for steps in (2000, 20_000):
+        yield from two_cores(steps)
+
+
+def two_cores(steps: int) -> Iterator[Row]:
+    model = volatility(steps)
     idata = pma.sample_smc_abc(model=model, **QUIET)
     jobs = {
         "SMC": lambda n: pma.sample_smc_abc(model=model, cores=n, **QUIET),
@@ -47,7 +52,7 @@ def core_rows() -> Iterator[Row]:
     }
     for name, job in jobs.items():
         two, one = (best_time(lambda n=n: job(n), 3) for n in (2, 1))
-        yield Row(f"{name} on two cores, T = 2,000", "one core", two, one, 1.8)
+        yield Row(f"{name} on two cores, T = {steps:,}", "one core", two, one, 1.8)
 
 
 def slow_simulator(rng, mu, size):

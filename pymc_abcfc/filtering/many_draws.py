@@ -190,14 +190,15 @@ def _run_particles(job: _Job) -> FilterRun:
         "kept": np.empty((draws, steps - job.report_from, job.keep, size)),
         "paths": np.empty((draws, steps * job.smooth, size)),
     }
-    own["particles"][:, :size] = start.particles
-    own["log_weights"][:], own["seeds"][:] = start.log_weights, start.seeds
     covariates = Layout(equations.covariates.values()).pack(job.covariates.values(), steps)
     block = max(1, min(_TASK_SIZE // int(job.counts.sum()), draws // (4 * count_cores(job.cores))))
 
     def run(first: int) -> None:
+        part = slice(first, first + block)
+        own["particles"][part, :size] = start.particles[part]
+        own["log_weights"][part], own["seeds"][part] = start.log_weights[part], start.seeds[part]
         kernel(
-            **{name: array[first : first + block] for name, array in own.items()},
+            **{name: array[part] for name, array in own.items()},
             draws=min(block, draws - first),
             count=count,
             counts=job.counts,
