@@ -1,10 +1,11 @@
 """Threads for work that releases the GIL."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
+from time import perf_counter
 from typing import Any, TypeVar
 
 from joblib import cpu_count
@@ -13,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_SLOW_IN_A_ROW = 3
 _LIMITS_LOCK = Lock()
 _limits: list[Any] = []
 
@@ -55,3 +57,16 @@ def thread_map(
     # A pool that outlived the call would hang in a process that PyMC forks for its chains.
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(function, tasks))
+
+
+def thread_map_if_slow(
+    function: Callable[[Task], Result], tasks: Sequence[Task], cores: int | None, seconds: float
+) -> list[Result]:
+    """`thread_map`, once tasks take over `seconds`. Quicker ones would only fight for the GIL."""
+    results: list[Result] = []
+    slow = 0
+    while slow < _SLOW_IN_A_ROW and len(results) < len(tasks):
+        start = perf_counter()
+        results.append(function(tasks[len(results)]))
+        slow = slow + 1 if perf_counter() - start > seconds else 0
+    return results + thread_map(function, tasks[len(results) :], cores)

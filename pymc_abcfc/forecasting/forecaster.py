@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from pymc_abcfc._bridge.seeds import substream
-from pymc_abcfc._kernels.pool import thread_map
+from pymc_abcfc._kernels.pool import thread_map_if_slow
 from pymc_abcfc.filtering import Cloud, FilterRun, Particles, propagate, run_filter
 from pymc_abcfc.forecasting.marginal import Marginal, from_density, from_draws
 from pymc_abcfc.forecasting.mixture import mixture_density
@@ -30,6 +30,8 @@ _COMPONENTS = 2000
 _SMOOTHED_DRAWS = 8000
 _CHUNK = 256
 """Steps filtered at a time, so that memory doesn't grow with the hold-out."""
+_QUICK_FORECAST = 7e-4
+"""Seconds. A forecast that is scored faster than this spends most of them in Python."""
 
 
 def paths_per_draw(equations: Equations, draws: int) -> int:
@@ -172,6 +174,7 @@ class Forecaster:
         starts = sorted({*rows[::_CHUNK], *gaps[:1]})
         scores: list[np.ndarray] = []
         update = BayesUpdate(self.draws, update_every)
+        forecasts = len(request.horizons) * self.values.shape[1]
         for chunk in map(range, starts, [*starts[1:], rows.stop]):
             before, run = run, self._run(chunk, run.particles, run.end)
             origins = [
@@ -180,7 +183,8 @@ class Forecaster:
                     zip(chunk, run.log_likelihood.T, update(run.log_likelihood), strict=False)
                 )
             ]
-            scores += thread_map(partial(self._score_origin, request, seed), origins, self.cores)
+            score = partial(self._score_origin, request, seed)
+            scores += thread_map_if_slow(score, origins, self.cores, _QUICK_FORECAST * forecasts)
             if len(origins) < len(chunk):
                 break
         return np.array(scores)

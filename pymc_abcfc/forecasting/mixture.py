@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
+from pymc_abcfc._kernels.phases import handover
 from pymc_abcfc._kernels.scan import Carry, Scan
 from pymc_abcfc.forecasting.quadrature import LogDensity
 from pymc_abcfc.processes.equations import Equations, substitute
@@ -27,7 +28,7 @@ def _mixture_scan(equations: Equations, series: str) -> tuple[Scan, list[Variabl
 
     # The sum is held relative to its largest term, so a value far in the tail keeps its density.
     peak, total = pt.dscalar(), pt.dscalar()
-    term = pt.switch(term > _IMPOSSIBLE, term + log_weight, _IMPOSSIBLE)
+    term = handover(pt.switch(term > _IMPOSSIBLE, term + log_weight, _IMPOSSIBLE))
     ratio = pt.exp(-abs(term - peak))
     carries = [
         Carry(peak, pt.constant(_IMPOSSIBLE), pt.maximum(peak, term)),
