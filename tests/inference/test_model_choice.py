@@ -76,15 +76,23 @@ def test_bad_options_are_refused_by_name(options, message):
         pma.choose_model({"a": normal_mean(), "b": normal_mean()}, **options)
 
 
+@pytest.mark.slow
 def test_errors_of_learned_summaries_include_the_noise_in_their_fit():
     data = np.random.default_rng(0).normal(size=100)
     data += 0.27 - data.mean()
     models = {"narrow": normal_mean_within(0.05, data), "wide": normal_mean_within(3, data)}
     narrow, wide = stats.norm.pdf(0.27, 0, np.hypot([0.05, 3], 0.1))
-    choice = pma.choose_model(models, simulations=40_000, **QUIET)
-    assert_probability(choice, "narrow", narrow / wide)
+    choices = [
+        pma.choose_model(models, simulations=40_000, random_seed=seed, progressbar=False)
+        for seed in range(16)
+    ]
+    found = np.array([x.probabilities["narrow"] for x in choices])
+    # One run's error rests on five classifiers, so it is too rough to judge that run by.
+    error = np.sqrt(np.mean([x.standard_errors["narrow"] ** 2 for x in choices]))
+    assert abs(found.mean() - narrow / (narrow + wide)) < 3 * error
+    assert 0.5 < found.std(ddof=1) / error < 2
     # The vote alone has an error of at most √(1 / 4 / 500).
-    assert choice.standard_errors["narrow"] > 0.0224
+    assert error > 0.0224
 
 
 def normal_mean_within(width, data):
