@@ -60,6 +60,10 @@ class Problem:
         return all(c.simulator.batched for c in self.comparisons)
 
     @property
+    def steps(self) -> int:
+        return sum(c.simulator.steps for c in self.comparisons)
+
+    @property
     def can_be_guided(self) -> bool:
         """Whether a proposal may look at the noise. With one parameter that would gain nothing."""
         repeats = all(c.simulator.repeats_noise for c in self.comparisons)

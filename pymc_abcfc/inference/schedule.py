@@ -15,6 +15,7 @@ _NEAR_GAIN = 0.3
 _MOST_STAGES = 200
 _MOST_GROWTH = 16
 _SIMULATIONS_PER_DRAW = 50
+_SHORT_SERIES = 1000
 
 
 @dataclass(frozen=True)
@@ -147,9 +148,13 @@ class Schedule:
 
     def extended(self, plan: Plan, proposed: int, effect: float) -> float:
         """How many parameter values a last stage should go on to, given its tolerance's effect."""
-        if effect <= NEGLIGIBLE:
+        problem, aim = self.run.problem, NEGLIGIBLE
+        if problem.learned.any():
+            # These lose most on a short series, where a lower tolerance is cheap.
+            aim *= min(max(problem.steps / _SHORT_SERIES, 0.6), 1)
+        if effect <= aim:
             return proposed
-        return min(proposed * min(max(effect / NEGLIGIBLE, 1.3), 1.7), _MOST_GROWTH * plan.proposed)
+        return min(proposed * min(max(effect / aim, 1.3), 1.7), _MOST_GROWTH * plan.proposed)
 
     def narrowing(self, last: StageRecord) -> float:
         """The share of the last tolerance that a guided stage should aim at."""

@@ -277,10 +277,9 @@ def _round_size(run: Run, stage: Stage, wanted: float) -> int:
 
 def _block_sizes(problem: Problem, count: int) -> list[int]:
     """Sizes that depend on the problem alone, so that the number of workers can't change a draw."""
-    steps = sum(comparison.simulator.steps for comparison in problem.comparisons)
     smallest, largest = 32, 2048
     if problem.batched:
-        smallest = int(np.clip(_STEPS_IN_BLOCK / steps, 64, 4096))
+        smallest = int(np.clip(_STEPS_IN_BLOCK / problem.steps, 64, 4096))
         largest = min(8 * smallest, 8192)
     simulations = np.clip(count * problem.replicates / 8, smallest, largest)
     blocks = math.ceil(count / max(simulations // problem.replicates, 1))
