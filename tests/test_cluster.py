@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pymc as pm
 import pytest
+import xarray as xr
 from distributed import Client, LocalCluster
 
 import pymc_abcfc as pma
@@ -35,6 +36,23 @@ def test_samplers(executor, sample, sum_stat):
             sample(200, simulations=40_000, executor=x, **QUIET) for x in (None, executor)
         )
     np.testing.assert_array_equal(local.posterior["theta"], remote.posterior["theta"])
+
+
+def test_backtest(executor):
+    with moving_average(pma.Autocovariances(2)):
+        local, remote = (
+            pma.backtest(180, refit_every=10, executor=x, **QUIET) for x in (None, executor)
+        )
+    assert np.isfinite(local["log_score"]).all()
+    xr.testing.assert_equal(local, remote)
+
+
+def test_calibration(executor):
+    with moving_average(pma.Autocovariances(2)):
+        local, remote = (
+            pma.check_calibration(datasets=30, executor=x, random_seed=0) for x in (None, executor)
+        )
+    np.testing.assert_array_equal(local.ranks, remote.ranks)
 
 
 def test_a_worker_that_dies_changes_nothing(executor, tmp_path):
