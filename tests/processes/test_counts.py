@@ -10,9 +10,9 @@ from scipy import special, stats
 import pymc_abcfc as pma
 
 
-def exact_score(counts, fitted):
-    grid = (np.arange(80) + 0.5) / 80
-    rho, lam = (x.reshape(-1, 1) for x in np.meshgrid(grid, 3 * grid))
+def exact_score(counts, fitted, most_arrivals=3, points=80):
+    grid = (np.arange(points) + 0.5) / points
+    rho, lam = (x.reshape(-1, 1) for x in np.meshgrid(grid, most_arrivals * grid))
 
     def log_mass(last, value):
         survivors = np.arange(min(last, value) + 1)
